@@ -28,16 +28,14 @@ def learn_replacement(shares: Floats, setting: str | float) -> float:
 def replace_zeros(shares: Floats, replacement: float) -> Floats:
     """Give each zero the share ``replacement``, and shrink the row's other parts to make room.
 
-    Ratios between observed parts are kept. However many zeros a row has, each gets at most 0.65
-    of the mean that the observed parts are left with, so the row stays positive. Without zeros,
-    the result is ``shares`` itself.
+    Ratios between observed parts are kept. A row's zeros together get at most half of it, so
+    that it stays positive however many there are. Without zeros, the result is ``shares`` itself.
     """
     if shares.min() > 0:
         return shares
     is_zero = shares == 0
     n_zeros = np.count_nonzero(is_zero, axis=1, keepdims=True)
-    n_observed = shares.shape[1] - n_zeros
-    given = np.minimum(replacement, 1 / (n_zeros + n_observed / _FRACTION_OF_LIMIT))
+    given = np.minimum(replacement, 0.5 / np.maximum(n_zeros, 1))
     replaced = is_zero * given
     # The floor matters only where shrinking would round a subnormal share down to zero.
     replaced += shares * (1 - n_zeros * given)

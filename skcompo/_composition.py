@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def read_numbers(
     return numbers
 
 
-def close_rows(amounts: Table, X: Table = None) -> Floats:
+def close_rows(amounts: Table, X: Table = None, *, allow_empty: bool = False) -> Floats:
     """Valid amounts as a fresh dense array whose rows sum to 1. ``X`` supplies row labels."""
     if sparse.issparse(amounts):
         values, fresh = amounts.astype(np.float64).toarray(order="C"), True
@@ -89,18 +89,38 @@ def close_rows(amounts: Table, X: Table = None) -> Floats:
         values = np.ascontiguousarray(amounts, dtype=np.float64)
         fresh = not np.may_share_memory(values, amounts)
     totals = np.einsum("ij->i", values)
-    if totals.min() == 0:
-        empty = np.flatnonzero(totals == 0)
-        others = f" (as are {len(empty) - 1} more)" if len(empty) > 1 else ""
-        raise ValueError(
-            f"Row {row_label(X, empty[0])!r} is all zero{others}, so it has no composition. "
-            "Drop such rows first, for instance with X[X.sum(axis=1) > 0]."
-        )
     if totals.max() == np.inf:
-        # A power of two scales exactly, so other rows' shares do not depend on this one.
-        values = values * np.where(totals == np.inf, 2.0**-64, 1.0)[:, None]
+        values = values * _overflow_scales(totals)[:, None]
         totals = np.einsum("ij->i", values)
-    return np.divide(values, totals[:, None], out=values if fresh else None)
+    divisors = _divisors(totals, X, allow_empty)
+    return np.divide(values, divisors[:, None], out=values if fresh else None)
+
+
+def close_sparse_rows(amounts: Table, X: Table = None, *, allow_empty: bool = False) -> Table:
+    """Like ``close_rows``, from one CSR matrix to a fresh one."""
+    shares = amounts.astype(np.float64, copy=True)
+    ones, entries = np.ones(shares.shape[1]), np.diff(shares.indptr)
+    shares.data *= np.repeat(_overflow_scales(shares @ ones), entries)
+    shares.data /= np.repeat(_divisors(shares @ ones, X, allow_empty), entries)
+    return shares
+
+
+def _overflow_scales(totals: Floats) -> Floats:
+    """Factors that bring overflowing rows into range: powers of two, which scale exactly."""
+    return np.where(totals == np.inf, 2.0**-64, 1.0)
+
+
+def _divisors(totals: Floats, X: Table, allow_empty: bool) -> Floats:
+    if totals.min() > 0:
+        return totals
+    if allow_empty:
+        return np.where(totals > 0, totals, 1.0)
+    empty = np.flatnonzero(totals == 0)
+    others = f" (the first of {len(empty)} such rows)" if len(empty) > 1 else ""
+    raise ValueError(
+        f"Row {row_label(X, empty[0])!r} is all zero{others}, so it has no composition. "
+        "Drop such rows first, for instance with X[X.sum(axis=1) > 0]."
+    )
 
 
 def read_weights(sample_weight: ArrayLike | None, X: Table, n_rows: int) -> Floats | None:
@@ -134,6 +154,25 @@ def part_names(estimator: Any) -> NDArray[np.object_]:
     if labels is None:
         labels = [f"x{position}" for position in range(estimator.n_features_in_)]
     return np.fromiter(labels, dtype=object, count=len(labels))
+
+
+def part_position(reference: object, names: NDArray[np.object_]) -> int:
+    """The position that ``reference`` means: an integer counts, anything else is a label."""
+    if isinstance(reference, Integral) and not isinstance(reference, bool):
+        if not -len(names) <= int(reference) < len(names):
+            raise ValueError(
+                f"reference={reference} is a position, but X has only {len(names)} parts. "
+                "To name a column that has a numeric label, pass the label as text."
+            )
+        return int(reference) % len(names)
+    matches = [position for position, name in enumerate(names) if str(name) == str(reference)]
+    if len(matches) != 1:
+        shown = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+        raise ValueError(
+            f"reference={reference!r} names {len(matches) or 'none'} of the columns ({shown}). "
+            "Pass a position, or the label of one column."
+        )
+    return matches[0]
 
 
 def column_labels(X: Table) -> list[Hashable] | None:

@@ -60,7 +60,7 @@ def read_numbers(
     if column_labels(X) is not None:
         X = _frame_to_array(X)
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     elif not sparse.issparse(X):
         X = np.asarray(X, dtype=object) if _is_list_with_text(X) else np.asarray(X)
         if X.ndim == 2 and X.dtype.kind not in "biufc":
@@ -146,6 +146,21 @@ def read_weights(sample_weight: ArrayLike | None, X: Table, n_rows: int) -> Floa
     return weights
 
 
+def refuse_missing_labels(labels: NDArray[Any], source: Table, name: str) -> None:
+    """Raise if the class, group or stratum of a row is missing. ``source`` supplies row labels."""
+    if hasattr(source, "isna"):
+        missing = np.asarray(source.isna()).ravel()
+    elif labels.dtype.kind == "O":
+        missing = np.array([label is None or label != label for label in labels], dtype=bool)
+    else:
+        missing = labels != labels
+    if missing.any():
+        raise ValueError(
+            f"{name} is missing (NaN) for row {row_label(source, missing.argmax())!r}. "
+            "Fill it in, or drop the row."
+        )
+
+
 def part_names(estimator: Any) -> NDArray[np.object_]:
     """The column labels that a fitted estimator saw, of any type; else ``x0``, ``x1``, ..."""
     labels = getattr(estimator, "_part_labels", None)
@@ -177,11 +192,11 @@ def part_position(reference: object, names: NDArray[np.object_]) -> int:
 
 def column_labels(X: Table) -> list[Hashable] | None:
     """The column labels of a pandas or polars frame; None for anything else."""
-    columns = getattr(X, "columns", None)
+    columns: Any = getattr(X, "columns", None)
     return columns.tolist() if hasattr(columns, "tolist") else columns
 
 
-def row_label(X: Table, position: int) -> Hashable:
+def row_label(X: Table, position: int | np.integer[Any]) -> Hashable:
     """The pandas index entry of a row, or else its position."""
     return X.index[[position]].tolist()[0] if hasattr(X, "iloc") else int(position)
 

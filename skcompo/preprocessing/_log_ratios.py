@@ -169,7 +169,7 @@ class ILR(_LogRatios):
         self._contrasts = None if self.basis is None else self._read_basis(values.shape[1])
 
     def _read_basis(self, n_parts: int) -> Floats:
-        basis = _dense(read_numbers(self.basis)).astype(np.float64)
+        basis: Floats = _dense(read_numbers(self.basis)).astype(np.float64)
         if basis.shape != (n_parts - 1, n_parts):
             raise ValueError(
                 f"basis has shape {basis.shape}, but {n_parts} parts need {n_parts - 1} rows of "

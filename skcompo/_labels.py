@@ -1,0 +1,107 @@
+"""Labels of any type: their codes, and the order in which people expect to read them."""
+
+import re
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
+
+from skcompo._typing import Booleans, Integers
+
+# A minus counts as a sign only where it cannot be a hyphen, as it is in "IL-2".
+_NUMBER = re.compile(r"((?:(?<![\w.])-)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+
+
+def labels_in_dose_order(y: Any) -> NDArray[Any]:
+    """The distinct labels of ``y``, in the order for tables and plots.
+
+    Ordered categoricals keep their own order. Numbers ascend, inside text too. Units are not
+    interpreted, so labels that mix them need an ordered categorical.
+
+    >>> labels_in_dose_order(["100ng", "0.2ng", "8ng", "0.2ng"]).tolist()
+    ['0.2ng', '8ng', '100ng']
+    """
+    classes, _ = encode_labels(y, "y")
+    return classes[dose_order(classes, y)]
+
+
+def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
+    """The positions that put ``classes`` in dose order; ``y`` may declare an order of its own."""
+    declared = _declared_order(y)
+    labels = classes.tolist()
+    if declared is None:
+        keys: list[Any] = [_natural_key(label) for label in labels]
+    else:
+        keys = [declared.index(label) for label in labels]
+    return np.array(sorted(range(len(labels)), key=keys.__getitem__))
+
+
+def encode_labels(values: Any, name: str) -> tuple[NDArray[Any], Integers]:
+    """``np.unique(values, return_inverse=True)``, with errors that say what is wrong."""
+    labels = as_labels(values)
+    missing = np.flatnonzero(is_missing(labels))
+    if len(missing):
+        raise ValueError(
+            f"{name} has {len(missing)} missing label(s) (NaN, infinity or None), the first in "
+            f"row {missing[0]}. Fill them in, or drop those rows."
+        )
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    # Hashing is many times quicker than sorting a long array of Python objects.
+    items = labels.tolist()
+    try:
+        distinct = sorted(set(items))
+    except TypeError:
+        kinds = sorted({type(item).__name__ for item in items})
+        raise ValueError(
+            f"{name} mixes labels of the types {kinds}. Convert them to one type, such as text."
+        ) from None
+    code_of = {label: code for code, label in enumerate(distinct)}
+    classes = np.fromiter(distinct, dtype=object, count=len(distinct))
+    return classes, np.fromiter(map(code_of.__getitem__, items), dtype=np.intp, count=len(items))
+
+
+def as_labels(values: Any) -> NDArray[Any]:
+    """A 1-D array of labels, from a sequence, a Series or a table of one column."""
+    labels = np.asarray(values)
+    if isinstance(values, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:
+        labels = np.asarray(values, dtype=object)  # NumPy has turned a NaN among text into text.
+    return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+
+
+def is_missing(labels: NDArray[Any]) -> Booleans:
+    """Which entries are NaN, infinite, NaT, None or pandas' NA."""
+    if labels.dtype.kind in "fmM":
+        return ~np.isfinite(labels)
+    if labels.dtype != object or not any(map(_is_gap, set(labels.tolist()))):
+        return np.zeros(len(labels), dtype=bool)
+    return np.array([_is_gap(label) for label in labels], dtype=bool)
+
+
+def show_label(label: Any) -> str:
+    """A label as an error message quotes it, without NumPy's type around it."""
+    return repr(label.item() if isinstance(label, np.generic) else label)
+
+
+def _is_gap(label: Any) -> bool:
+    if isinstance(label, float | np.floating):
+        return not np.isfinite(label)
+    equal = label == label  # pandas' NA answers with itself, and NaT with False.
+    return label is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+
+def _declared_order(y: Any) -> list[Any] | None:
+    dtype = getattr(y, "dtype", None)
+    is_polars_enum = type(dtype).__name__ == "Enum"
+    if dtype is not None and (is_polars_enum or getattr(dtype, "ordered", False)):
+        return list(dtype.categories)
+    return None
+
+
+def _natural_key(label: Any) -> list[Any]:
+    if isinstance(label, Real):
+        return ["", float(label), ""]
+    pieces = _NUMBER.split(label if isinstance(label, str) else str(label))
+    return [float(piece) if i % 2 else piece.casefold() for i, piece in enumerate(pieces)]

@@ -9,36 +9,10 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize, special, stats
-from sklearn.utils import check_scalar
+from sklearn.utils import Bunch, check_scalar
 
 from skcompo._fitting import make_generator
 from skcompo._typing import Floats, Integers, Seed
-
-
-@dataclass(frozen=True)
-class ChannelTruth:
-    """The exact properties of a simulated channel. Arrays follow ``doses``.
-
-    Attributes
-    ----------
-    doses : ndarray of shape (n_inputs,)
-        The inputs, ascending.
-    capacity, mutual_information : float
-        In bits; the second is for equally likely inputs.
-    optimal_input_distribution : ndarray of shape (n_inputs,)
-        A distribution that reaches the capacity.
-    pcd : ndarray of shape (n_inputs, n_inputs)
-        The best possible probability of telling each pair apart; NaN on the diagonal.
-    times : ndarray of shape (n_times,)
-        The time of each informative column: a single 0 unless the response is a series.
-    """
-
-    doses: Floats
-    capacity: float
-    mutual_information: float
-    optimal_input_distribution: Floats
-    pcd: Floats
-    times: Floats
 
 
 @dataclass(frozen=True)
@@ -56,7 +30,7 @@ def make_dose_response(
     family: str = "saturating",
     n_noise_columns: int = 0,
     random_state: Seed = None,
-) -> tuple[Floats, Floats, ChannelTruth]:
+) -> Bunch:
     """Simulate single-cell responses to several doses, with the channel's true capacity.
 
     Parameters
@@ -81,19 +55,22 @@ def make_dose_response(
 
     Returns
     -------
-    X : ndarray of shape (n_inputs * n_cells, n_times + n_noise_columns)
-        The responses, sorted by dose.
-    y : ndarray of shape (n_inputs * n_cells,)
-        The doses.
-    truth : ChannelTruth
-        ``capacity``, ``mutual_information``, ``optimal_input_distribution``, ``pcd``, ``doses``
-        and ``times``. They come from numerical integration, good to 0.001 bit.
+    Bunch
+        With these keys. The true values come from numerical integration, good to 0.001 bit.
+
+        - ``data``, shape (n_inputs * n_cells, n_times + n_noise_columns): the responses.
+        - ``target``, shape (n_inputs * n_cells,): each cell's dose, ascending.
+        - ``doses``, shape (n_inputs,), and ``times``, shape (n_times,).
+        - ``capacity``, and ``mutual_information`` for equally likely doses, in bits.
+        - ``optimal_input_distribution``, shape (n_inputs,).
+        - ``pcd``, shape (n_inputs, n_inputs): the best possible probability of telling each
+          pair of doses apart, with NaN on the diagonal.
 
     Examples
     --------
-    >>> X, y, truth = make_dose_response(100, family="normal", random_state=0)
-    >>> X.shape, round(truth.capacity, 2)
-    ((500, 1), 0.98)
+    >>> study = make_dose_response(100, family="normal", random_state=0)
+    >>> study.data.shape, round(study.capacity, 2)
+    ((500, 1), 0.94)
     """
     check_scalar(n_cells, "n_cells", Integral, min_val=1)
     check_scalar(n_noise_columns, "n_noise_columns", Integral, min_val=0)
@@ -104,11 +81,11 @@ def make_dose_response(
     codes = np.repeat(np.arange(len(channel.doses)), n_cells)
     responses = channel.draw(codes, generator)
     noise = generator.standard_normal((len(codes), n_noise_columns))
-    return np.hstack([responses, noise]), channel.doses[codes], deepcopy(truth)
+    return Bunch(data=np.hstack([responses, noise]), target=channel.doses[codes], **deepcopy(truth))
 
 
 @cache
-def _solved_channel(family: str) -> tuple[_Channel, ChannelTruth]:
+def _solved_channel(family: str) -> tuple[_Channel, dict[str, Any]]:
     channel = _FAMILIES[family]()
     matrix = np.maximum(channel.discretise(), 1e-300)
     matrix /= matrix.sum(axis=1, keepdims=True)
@@ -130,8 +107,14 @@ def _solved_channel(family: str) -> tuple[_Channel, ChannelTruth]:
     )
     pcd = np.array([np.maximum(row, matrix).sum(axis=1) / 2 for row in matrix])
     np.fill_diagonal(pcd, np.nan)
-    capacity, information = (float(-nats / np.log(2)) for nats in (best.fun, loss(uniform)[0]))
-    return channel, ChannelTruth(channel.doses, capacity, information, best.x, pcd, channel.times)
+    return channel, {
+        "doses": channel.doses,
+        "times": channel.times,
+        "capacity": float(-best.fun / np.log(2)),
+        "mutual_information": float(-loss(uniform)[0] / np.log(2)),
+        "optimal_input_distribution": best.x,
+        "pcd": pcd,
+    }
 
 
 def _one_column(doses: Floats, law: Callable[[Floats], Any]) -> _Channel:

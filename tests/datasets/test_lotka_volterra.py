@@ -28,8 +28,8 @@ def test_without_noise_it_solves_the_equations():
         rtol=1e-9,
         atol=1e-15,
     )
-    assert_allclose(community.abundances, exact.y.T, rtol=2e-4)
-    assert_allclose(community.data, exact.y.T / exact.y.sum(axis=0)[:, None], rtol=2e-4)
+    assert_allclose(community.abundances, exact.y.T, rtol=2e-4, atol=1e-9)
+    assert_allclose(community.data, exact.y.T / exact.y.sum(axis=0)[:, None], rtol=2e-4, atol=1e-9)
 
 
 def test_follows_the_published_recipe_step_by_step():

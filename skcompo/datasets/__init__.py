@@ -1,12 +1,11 @@
 """Simulated data with a known truth, and the data of the two published studies."""
 
-from skcompo.datasets._dose_response import ChannelTruth, make_dose_response
+from skcompo.datasets._dose_response import make_dose_response
 from skcompo.datasets._lotka_volterra import make_lotka_volterra
 from skcompo.datasets._networks import make_logit_normal, make_maxent
 from skcompo.datasets._published import fetch_metabric, fetch_nfkb
 
 __all__ = [
-    "ChannelTruth",
     "fetch_metabric",
     "fetch_nfkb",
     "make_dose_response",

@@ -1,0 +1,61 @@
+"""Relating users' tables and names to fitted models."""
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from skcompo._composition import read_composition
+from skcompo._labels import show_label
+from skcompo._pipelines import split_steps
+from skcompo._typing import Floats, Integers, Table
+
+
+def fitted_channel(model: Any) -> tuple[Any, Integers]:
+    """The ``ChannelCapacity`` of a bare model, pipeline or search, and its inputs' dose order."""
+    channel = split_steps(model)[1]
+    check_is_fitted(channel)
+    if not hasattr(channel, "pcd_"):
+        raise TypeError(f"Expected a fitted ChannelCapacity; got {type(channel).__name__}.")
+    return channel, channel.dose_order_
+
+
+def modelled_shares(model: Any, X: Table) -> Floats:
+    """``X`` as the model's density sees it: after any preprocessing, and closed."""
+    transformers, density = split_steps(model)
+    for transformer in transformers:
+        X = transformer.transform(X)
+    return read_composition(density, X, reset=False)[0]
+
+
+def score_shares(density: Any, shares: Floats) -> Floats:
+    """The log density of an array whose columns are known to be in the fitted order."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        return density.score_samples(shares)
+
+
+def find_parts(names: NDArray[np.object_], wanted: Iterable[Any]) -> Integers:
+    """The positions of parts given by name or, where no name matches, by position."""
+    positions: dict[Any, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    found = []
+    for part in wanted:
+        is_position = isinstance(part, Integral) and -len(names) <= int(part) < len(names)
+        matches = positions.get(part, [int(part) % len(names)] if is_position else [])
+        if not matches:
+            raise ValueError(
+                f"The model has no part {show_label(part)}. Its parts start with "
+                f"{names[:5].tolist()}."
+            )
+        if len(matches) > 1:
+            raise ValueError(
+                f"Several parts are named {show_label(part)}. Give one of the positions {matches}."
+            )
+        found += matches
+    return np.array(found, dtype=int)

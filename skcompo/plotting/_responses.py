@@ -1,0 +1,246 @@
+"""Single-cell responses, by dose."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_consistent_length, check_scalar
+
+from skcompo._composition import column_labels, read_numbers
+from skcompo._extras import import_extra
+from skcompo._labels import dose_order, encode_labels, show_label
+from skcompo._typing import Floats, Table
+from skcompo.plotting._style import (
+    AS_TEXT,
+    ORDERED,
+    Axes,
+    add_legend,
+    as_texts,
+    check_choice,
+    ensure_axes,
+    ensure_panels,
+    label_categories,
+    open_frame,
+    place_times,
+    size_in_points,
+)
+
+_MOST_CELLS_IN_A_VIOLIN = 5000
+_MOST_DOSES_IN_A_LEGEND = 12
+
+
+class ResponseDisplay:
+    """Responses to each dose: violins for one measurement, lines for a time series.
+
+    Parameters
+    ----------
+    responses : sequence of arrays of shape (n_cells, n_times)
+        One array for each dose, in the order to draw. NaN is a gap.
+    doses : sequence, default=None
+        Their labels.
+    times : sequence, default=None
+        The time or the name of each column.
+    response_name, dose_name : str
+        Labels for the axes and the key.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+        What :meth:`plot` drew on.
+    axes_ : list of matplotlib Axes
+        Its panels. ``ax_`` is the first.
+
+    Examples
+    --------
+    >>> from skcompo.datasets import make_dose_response
+    >>> from skcompo.plotting import ResponseDisplay
+    >>> cells = make_dose_response(50, family="pulse", random_state=0)
+    >>> X, y = cells.data, cells.target
+    >>> len(ResponseDisplay.from_data(X, y, times=cells.times).responses)
+    6
+    """
+
+    def __init__(
+        self,
+        responses: Sequence[Floats],
+        *,
+        doses: Iterable[Any] | None = None,
+        times: Sequence[Any] | None = None,
+        response_name: str = "response",
+        dose_name: str = "dose",
+    ) -> None:
+        self.responses = responses
+        self.doses = doses
+        self.times = times
+        self.response_name = response_name
+        self.dose_name = dose_name
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Table,
+        y: ArrayLike,
+        *,
+        times: Sequence[Any] | None = None,
+        doses: Iterable[Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Draw the table that :class:`~skcompo.ChannelCapacity` takes.
+
+        Parameters
+        ----------
+        X : table of shape (n_cells, n_times) or (n_cells,)
+            The responses. NaN and infinite values are gaps; the rest of such a row is drawn.
+        y : array of shape (n_cells,)
+            Each cell's dose, of any type.
+        times : sequence of shape (n_times,), default=None
+            The time of each column. By default columns are evenly spaced, under their names.
+        doses : sequence, default=None
+            The doses to draw. By default all, in dose order.
+        **options
+            Passed to :meth:`plot`.
+        """
+        is_vector = not hasattr(X, "columns") and np.ndim(X) == 1
+        values = read_numbers(np.asarray(X)[:, None] if is_vector else X)
+        values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
+        values = np.where(np.isfinite(values), values, np.nan)
+        classes, codes = encode_labels(y, "y")
+        check_consistent_length(values, codes)
+        order = dose_order(classes, y) if doses is None else _find_doses(classes.tolist(), doses)
+        columns = [_name_of(X, "response")] if is_vector else column_labels(X)
+        return cls(
+            [values[codes == code] for code in order],
+            doses=classes[order],
+            times=columns if times is None else times,
+            response_name=str(columns[0]) if columns and len(columns) == 1 else "response",
+            dose_name=_name_of(y, "dose"),
+        ).plot(**options)
+
+    def plot(
+        self,
+        ax: Axes = None,
+        *,
+        kind: str = "auto",
+        log: bool = False,
+        max_cells: int = 60,
+        cmap: Any = ORDERED,
+    ) -> Self:
+        """Draw the responses.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw, with one for each dose if ``kind="cells"``; by default a new figure.
+        kind : {"auto", "violin", "median", "cells"}, default="auto"
+            Violins of one column, with median and quartiles; each dose's median against time,
+            with its quartiles as a band; or a panel of single cells for each dose. ``"auto"`` is
+            the first for one column, and otherwise the second.
+        log : bool, default=False
+            Use a logarithmic axis for the response, which must then be positive.
+        max_cells : int, default=60
+            Cells in each panel, taken at even steps through the rows. Medians use all cells.
+        cmap : str or Colormap, default="viridis"
+            The doses' colours, from first to last.
+        """
+        check_choice("kind", kind, ["auto", "violin", "median", "cells"])
+        check_scalar(max_cells, "max_cells", Integral, min_val=1)
+        doses = as_texts(self.doses, len(self.responses))
+        n_times = self.responses[0].shape[1]
+        if kind == "violin" and n_times > 1:
+            raise ValueError(f"Violins show one column, but there are {n_times}. Choose one.")
+        for dose, cells in zip(doses, self.responses, strict=True):
+            if log and (cells <= 0).any():
+                raise ValueError(f"Dose {dose} has responses of 0 or less. Use log=False.")
+        palette = import_extra("matplotlib").colormaps.get_cmap(cmap)
+        colors = palette(np.linspace(0, 0.85, len(doses)))
+
+        if kind == "cells":
+            self.axes_ = ensure_panels(ax, len(doses), (2.3, 2.3), sharey=True)
+            for panel, *drawn in zip(self.axes_, self.responses, doses, colors, strict=True):
+                self._draw_cells(panel, max_cells, *drawn)
+        elif kind == "median" or n_times > 1:
+            self.axes_ = [ensure_axes(ax, (6, 3.6))]
+            self._draw_medians(self.axes_[0], doses, colors)
+        else:
+            self.axes_ = [ensure_axes(ax, (np.clip(1.5 + 0.45 * len(doses), 4, 14), 3.6))]
+            self._draw_violins(self.axes_[0], doses, colors, log)
+        self.ax_, self.figure_ = self.axes_[0], self.axes_[0].figure
+        for panel in self.axes_:
+            open_frame(panel)
+            panel.set_yscale("log" if log else "linear")
+            if panel is self.ax_ or (ax is None and panel.get_subplotspec().is_first_col()):
+                panel.set_ylabel(self.response_name, **AS_TEXT)
+        return self
+
+    def _draw_violins(self, ax: Axes, doses: list[str], colors: Floats, log: bool) -> None:
+        kernel_density = import_extra("matplotlib.mlab").GaussianKDE
+        for position, (cells, color) in enumerate(zip(self.responses, colors, strict=True)):
+            values = np.sort(cells[~np.isnan(cells)])
+            low, middle, high = _quartiles(cells)[:, 0]
+            ax.plot([position] * 2, [low, high], color="black", linewidth=1.5)
+            ax.plot(position, middle, "o", color="white", markeredgecolor="black", markersize=4)
+            if values.size and values[0] < values[-1]:
+                values = _even_sample(np.log(values) if log else values, _MOST_CELLS_IN_A_VIOLIN)
+                # Quantiles keep the outline sharp where an outlier stretches the range.
+                heights = np.union1d(np.linspace(*values[[0, -1]], 100), _even_sample(values, 50))
+                width = kernel_density(values)(heights)
+                width *= 0.42 / width.max()
+                heights = np.exp(heights) if log else heights
+                ax.fill_betweenx(heights, position - width, position + width, color=color, lw=0.5)
+        label_categories(ax.xaxis, doses, size_in_points(ax)[0])
+        ax.set_xlim(-0.6, len(doses) - 0.4)
+        ax.set_xlabel(self.dose_name, **AS_TEXT)
+
+    def _draw_medians(self, ax: Axes, doses: list[str], colors: Floats) -> None:
+        order, times = place_times(ax, self.times, self.responses[0].shape[1])
+        lines = []
+        for cells, color in zip(self.responses, colors, strict=True):
+            low, middle, high = _quartiles(cells[:, order])
+            ax.fill_between(times, low, high, color=color, alpha=min(0.25, 1.2 / len(doses)), lw=0)
+            lines += ax.plot(times, middle, color=color, marker="." if len(times) < 8 else "")
+        keyed = _even_sample(np.arange(len(doses)), _MOST_DOSES_IN_A_LEGEND)[::-1]
+        add_legend(
+            ax,
+            [lines[i] for i in keyed],
+            [doses[i] for i in keyed],
+            title=self.dose_name,
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            labelspacing=0.3,
+        )
+
+    def _draw_cells(self, ax: Axes, max_cells: int, cells: Floats, dose: str, color: Any) -> None:
+        order, times = place_times(ax, self.times, cells.shape[1])
+        cells = cells[~np.isnan(cells).all(axis=1)][:, order]
+        ax.plot(times, _even_sample(cells, max_cells).T, color=color, alpha=0.35, linewidth=0.6)
+        ax.plot(times, _quartiles(cells)[1], color="black", linewidth=1.6)
+        ax.set_title(f"{self.dose_name} {dose}", fontsize="medium", **AS_TEXT)
+
+
+def _name_of(column: Any, default: str) -> str:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else default
+
+
+def _find_doses(classes: list[Any], doses: Iterable[Any]) -> list[int]:
+    doses = list(doses)
+    for dose in doses:
+        if dose not in classes:
+            raise ValueError(f"No cell has the dose {show_label(dose)}. The doses are {classes}.")
+    return [classes.index(dose) for dose in doses]
+
+
+def _even_sample(rows: Any, most: int) -> Any:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
+
+
+def _quartiles(cells: Floats) -> Floats:
+    """Shape (3, n_times); NaN at a time at which no cell was measured."""
+    quartiles = np.full((3, cells.shape[1]), np.nan)
+    measured = ~np.isnan(cells).all(axis=0)
+    if measured.any():
+        quartiles[:, measured] = np.nanquantile(cells[:, measured], [0.25, 0.5, 0.75], axis=0)
+    return quartiles

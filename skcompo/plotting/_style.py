@@ -1,0 +1,160 @@
+"""What every picture shares: colours, new axes, and labels that fit and stay plain text."""
+
+from collections.abc import Iterable, Sequence
+from math import ceil
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skcompo._extras import import_extra
+from skcompo._typing import Floats, Integers
+
+# matplotlib is an extra, so its classes cannot be named here.
+Axes: TypeAlias = Any
+
+# From the palette of Okabe and Ito, and colour maps that stay ordered without red-green vision.
+BLUE, RED, GREY = "#0072B2", "#D55E00", "#8A8A8A"
+SIGNED, ORDERED = "RdBu_r", "viridis"
+
+# Without these, matplotlib reads a label with two dollar signs as a formula.
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+SMALLEST_FONT = 4.0
+_LETTER_WIDTH = 0.62
+
+
+def ensure_axes(ax: Axes, size: tuple[float, float], **subplot: Any) -> Axes:
+    """The user's axes, or else those of a new figure of this size in inches."""
+    if ax is not None:
+        return ax
+    figure = import_extra("matplotlib.pyplot").figure(figsize=size, layout="compressed")
+    return figure.add_subplot(**subplot)
+
+
+def ensure_panels(ax: Axes, count: int, size: tuple[float, float], **sharing: Any) -> list[Axes]:
+    """The user's ``count`` axes, or else new ones of this size each, in rows of up to four."""
+    if ax is not None:
+        panels = list(np.ravel(ax))
+        if len(panels) != count:
+            raise ValueError(f"This picture has {count} panels, but ax holds {len(panels)} axes.")
+        return panels
+    rows = ceil(count / max(4, ceil(count**0.5)))
+    columns = ceil(count / rows)
+    figure = import_extra("matplotlib.pyplot").figure(
+        figsize=(size[0] * columns + 0.4, size[1] * rows), layout="constrained"
+    )
+    panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
+
+
+def open_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def base_font() -> float:
+    return 0.9 * import_extra("matplotlib").rcParams["font.size"]
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+
+
+def text_width(labels: Iterable[str], font: float) -> float:
+    """Roughly, the width in points of the longest label."""
+    return _LETTER_WIDTH * font * max(map(len, labels), default=0)
+
+
+def as_texts(labels: Iterable[Any] | None, count: int) -> list[str]:
+    """One text for each of ``count`` things, numbered from 0 where there are no labels."""
+    items = list(range(count) if labels is None else labels)
+    if len(items) != count:
+        raise ValueError(f"There are {len(items)} labels, but {count} things to label.")
+    for digits in (3, 6, None):
+        texts = [_as_text(item, digits) for item in items]
+        if len(set(texts)) == count:
+            break
+    return texts
+
+
+def _as_text(label: Any, digits: int | None) -> str:
+    if not isinstance(label, float | np.floating):
+        return str(label)
+    if digits is None or float(label).is_integer():
+        return str(label).removesuffix(".0")
+    return f"{float(f'{label:.{digits}g}'):g}"
+
+
+def format_signed(value: float, spec: str = ",g") -> str:
+    return format(value, spec).replace("-", "−")
+
+
+def label_categories(
+    axis: Any, labels: Sequence[str], length: float, smallest_font: float = SMALLEST_FONT
+) -> None:
+    """Label positions 0, 1, ... of an axis that is ``length`` points long, without overlap."""
+    pitch = length / len(labels)
+    stride = ceil(smallest_font / (0.85 * pitch))
+    font = min(base_font(), 0.85 * pitch * stride)
+    crowded = axis.axis_name == "x" and text_width(labels, font) > pitch * stride
+    axis.set_ticks(
+        range(0, len(labels), stride),
+        labels[::stride],
+        fontsize=font,
+        rotation=90 * crowded,
+        **AS_TEXT,
+    )
+
+
+def place_times(ax: Axes, times: ArrayLike | None, count: int) -> tuple[Integers, Floats]:
+    """Set up the x axis; return the order in which to draw ``count`` columns, and where."""
+    labels = as_texts(None if times is None else np.ravel(times), count)
+    if times is None or np.asarray(times).dtype.kind not in "iuf":
+        label_categories(ax.xaxis, labels, size_in_points(ax)[0], smallest_font=7)
+        return np.arange(count), np.arange(count, dtype=float)
+    positions, order = np.unique(np.asarray(times, dtype=float), return_index=True)
+    if len(positions) < count:
+        raise ValueError("Some times repeat. Draw one measured channel at a time.")
+    ax.set_xlabel("time")
+    return order, positions
+
+
+def label_square(ax: Axes, labels: Sequence[str]) -> None:
+    """Make ``ax`` a matrix with row 0 at the top, and label its rows and columns."""
+    width, height = size_in_points(ax)
+    room = min(0.8 * width, height) - text_width(labels, SMALLEST_FONT) / 2
+    for axis in (ax.xaxis, ax.yaxis):
+        label_categories(axis, labels, max(room, 0.3 * height))
+    ax.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(labels) - 0.5, -0.5), aspect="equal")
+    ax.tick_params(length=0, pad=2)
+    ax.spines[:].set_visible(False)
+
+
+def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> Any:
+    # Texts are set afterwards, because matplotlib hides labels that start with an underscore.
+    options = {"frameon": False, "fontsize": base_font(), "title_fontsize": base_font(), **options}
+    legend = ax.legend(handles, [" "] * len(labels), **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **AS_TEXT)
+    legend.get_title().set(**AS_TEXT)
+    return legend
+
+
+def add_colorbar(
+    ax: Axes, mappable: Any, label: str, *, height: float = 0.6, gap: float = 0.03, **options: Any
+) -> Any:
+    # As a child of the axes, the bar follows them when a fixed aspect shrinks their box.
+    thickness = min(0.035, 10 / min(size_in_points(ax)))
+    bar = ax.inset_axes((1 + gap, (1 - height) / 2, thickness, height))
+    colorbar = ax.figure.colorbar(mappable, cax=bar, **options)
+    colorbar.set_label(label, fontsize=base_font(), **AS_TEXT)
+    colorbar.ax.tick_params(labelsize=base_font())
+    colorbar.outline.set_visible(False)
+    return colorbar
+
+
+def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")

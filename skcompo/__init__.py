@@ -1,3 +1,8 @@
 """Interactions in compositional data, and the information capacity of cell signalling."""
 
+from skcompo._classifier import DensityClassifier
+from skcompo._simplex.logit_normal import LogitNormalCompositional
+from skcompo._simplex.maxent import CompositionalMaxEnt
+
+__all__ = ["CompositionalMaxEnt", "DensityClassifier", "LogitNormalCompositional"]
 __version__ = "0.1.0"

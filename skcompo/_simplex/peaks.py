@@ -1,0 +1,96 @@
+"""Finding every peak of a density that holds a share of its mass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcompo._simplex.exponent import Exponent, eliminate, interactions_of
+from skcompo._simplex.linalg import cholesky
+from skcompo._simplex.propagation import Peak, climb, make_peak, propagate
+from skcompo._typing import Floats
+
+# A peak this many nats lighter than the heaviest is dropped.
+_NEGLIGIBLE = 15.0
+# Budgets in units of N³, the cost of a climb: for trying every start, and for any climb at all.
+_THOROUGH_BUDGET, _BUDGET = 3e6, 1e9
+
+
+class Peaks(NamedTuple):
+    found: list[Peak]  # Heaviest first.
+    complete: bool  # False if the search ran out of budget while starts still looked promising.
+
+
+def is_concave(exponent: Exponent) -> bool:
+    reduced = eliminate(exponent.stiffness, int(np.abs(np.diag(exponent.stiffness)).argmin()))
+    return cholesky(reduced + np.diag(1e-10 * np.abs(np.diag(reduced)) + 1e-6)) is not None
+
+
+def central_peak(exponent: Exponent) -> Peak | None:
+    """The peak uphill of the centre: the only one, if the exponent is concave."""
+    return propagate(exponent, climb(exponent, exponent.centre))
+
+
+def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
+    """Climb from the corners, from the best edges and from random faces of the simplex."""
+    n_parts = len(exponent.centre)
+    found = [central] if central else []
+    summits = [climb(exponent, exponent.centre)]
+    starts = _starts(exponent)
+    thorough, budget, complete = _THOROUGH_BUDGET // n_parts**3, _BUDGET // n_parts**3 + 8, True
+    for rank, start in enumerate(starts):
+        best = max((peak.log_mass for peak in found), default=-np.inf)
+        if rank >= thorough and any(_rises_to(exponent, start, peak.mean) for peak in found):
+            continue
+        if budget == 0:
+            complete = exponent(start) + np.log(np.e * start).sum() < best - _NEGLIGIBLE
+            break
+        budget -= 1
+        summit = climb(exponent, start)
+        if np.any(np.abs(np.log(summits / summit)).max(axis=1) < 0.05):
+            continue
+        summits.append(summit)
+        peak = propagate(exponent, summit)
+        if peak and not any(np.abs((peak.mean - p.mean) / p.sd).max() < 0.2 for p in found):
+            found.append(peak)
+    # On a ridge no summit is a strict maximum; stiffer sites still give a usable approximation.
+    caution = 1.0
+    while not found:
+        caution *= 4
+        stiffened = (make_peak(exponent, s, caution / s**2, -1 / s) for s in summits)
+        found = [peak for peak in stiffened if peak]
+    found.sort(key=lambda peak: -peak.log_mass)
+    return Peaks([p for p in found if p.log_mass > found[0].log_mass - _NEGLIGIBLE], complete)
+
+
+def _starts(exponent: Exponent) -> Floats:
+    """Points just inside the boundary, the most promising first."""
+    n_parts = len(exponent.centre)
+    corners, (heights, shares) = np.eye(n_parts), exponent.edge_peaks()
+    heights = np.where((shares > 0) & (shares < 1), heights, -np.inf)
+    partners = np.argsort(-heights, axis=1, kind="stable")[:, : 3 if n_parts < 50 else 1]
+    pairs = np.unique(
+        np.sort(
+            np.stack(np.broadcast_arrays(np.arange(n_parts)[:, None], partners), -1).reshape(-1, 2)
+        ),
+        axis=0,
+    )
+    i, j = pairs[np.isfinite(heights[*pairs.T])].T
+    edges = corners[i] * shares[i, j, None] + corners[j] * shares[j, i, None]
+    draws = np.random.default_rng(0).dirichlet(np.full(n_parts, 0.3), min(4 * n_parts, 100))
+    points = np.vstack([corners, edges, draws])
+    # Lift each part off the boundary by about the distance over which the density falls there.
+    slopes, widest = exponent.gradient(points), points.argmax(axis=1)
+    drops = np.maximum(np.vecdot(slopes, points)[:, None] - slopes, 0)
+    curvatures = np.abs(interactions_of(exponent.stiffness))[widest]
+    points += 1 / (4 * n_parts + drops + np.sqrt(curvatures))
+    points /= points.sum(axis=1, keepdims=True)
+    return points[np.argsort(-exponent(points) - np.log(points).sum(axis=1), kind="stable")]
+
+
+def _rises_to(exponent: Exponent, start: Floats, goal: Floats) -> bool:
+    """Whether the straight way from a start to a known peak has no valley to cross."""
+    t = (1 - np.cos(np.linspace(0, 0.9 * np.pi, 16))) / 2
+    step = goal - start
+    heights = t * (exponent.gradient(start) @ step - t / 2 * (step @ exponent.stiffness @ step))
+    heights += np.log1p(np.outer(t, step / start)).sum(axis=1)
+    return bool(np.all(heights >= np.maximum.accumulate(heights) - 0.1))

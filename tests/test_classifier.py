@@ -1,0 +1,113 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from skcompo import CompositionalMaxEnt, DensityClassifier, LogitNormalCompositional
+from skcompo.network import edges
+from skcompo.preprocessing import ILR, PrevalenceFilter, ZeroReplacer
+from tests.estimator_checks import run_checks
+
+pytestmark = pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
+DENSITIES = [LogitNormalCompositional(), CompositionalMaxEnt(method="likelihood")]
+
+
+@pytest.fixture
+def counts():
+    rng = np.random.default_rng(0)
+    shallow = rng.multinomial(30, rng.dirichlet([9, 5, 3, 1, 0.1], 40))
+    deep = rng.multinomial(3000, rng.dirichlet([3, 5, 9, 1, 2], 20))
+    table = pd.DataFrame(np.vstack([shallow, deep]), columns=list("abcde"))
+    return table, np.repeat(["sick", "well"], [40, 20])
+
+
+@pytest.mark.parametrize("density", DENSITIES, ids=repr)
+def test_estimator_checks_fail_only_on_empty_rows(density):
+    assert len(run_checks(DensityClassifier(density), may_refuse="all zero")) <= 6
+
+
+@pytest.mark.parametrize(
+    "density", [LogitNormalCompositional(), make_pipeline(ILR(), GaussianMixture())], ids=repr
+)
+def test_posterior_approaches_the_true_one(density):
+    rng = np.random.default_rng(0)
+    laws = [multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]]), multivariate_normal([1, 0], 0.4)]
+    ratios = np.vstack([laws[0].rvs(6000, rng), laws[1].rvs(2000, rng)])
+    shares = softmax(np.c_[ratios, np.zeros(8000)], axis=1)
+    truth = softmax(np.c_[laws[0].logpdf(ratios) + np.log(3), laws[1].logpdf(ratios)], axis=1)
+    model = DensityClassifier(density).fit(shares, np.repeat([0, 1], [6000, 2000]))
+    assert np.abs(model.predict_proba(shares) - truth).mean() < 0.01
+
+
+def test_priors_shift_the_log_odds(counts):
+    default = DensityClassifier(DENSITIES[0]).fit(*counts).predict_log_proba(counts[0])
+    even = DensityClassifier(DENSITIES[0], priors=[0.5, 0.5]).fit(*counts)
+    assert_allclose(np.diff(even.predict_log_proba(counts[0]) - default), np.log(2))
+
+
+def test_one_zero_replacement_serves_every_class(counts):
+    shared = ZeroReplacer().fit(counts[0]).replacement_
+    bare = DensityClassifier(DENSITIES[0]).fit(*counts)
+    assert [density.zero_replacement for density in bare.estimators_] == [shared] * 2
+    search = GridSearchCV(make_pipeline(ZeroReplacer(), DENSITIES[1]), {}, cv=2)
+    for fitted in DensityClassifier(search).fit(*counts).estimators_:
+        assert fitted.best_estimator_[0].replacement_ == shared
+
+
+def test_preprocessing_is_shared_and_names_survive(counts):
+    pipeline = make_pipeline(PrevalenceFilter(0.7), DENSITIES[0])
+    model = DensityClassifier(pipeline).fit(*counts)
+    for fitted in model.estimators_:
+        assert set(edges(fitted)[["source", "target"]].stack()) == set("abcd")
+    with pytest.raises(ValueError, match="before the search"):
+        DensityClassifier(GridSearchCV(pipeline, {})).fit(*counts)
+
+
+@pytest.mark.parametrize("density", DENSITIES, ids=repr)
+def test_weights_are_repeated_rows(density, counts):
+    X, y = counts
+    weights = np.arange(len(y)) % 3
+    weighted = DensityClassifier(density).fit(X, y, sample_weight=weights)
+    repeated = DensityClassifier(density).fit(X.loc[X.index.repeat(weights)], y.repeat(weights))
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("density", DENSITIES, ids=repr)
+def test_form_and_order_do_not_matter(density, counts):
+    X, y = counts
+    expected = DensityClassifier(density).fit(X, y).predict_proba(X)
+    for table in (X.iloc[:, ::-1], pl.DataFrame(X.to_numpy()), sparse.coo_array(X * 0.1)):
+        model = pickle.loads(pickle.dumps(DensityClassifier(density).fit(table, y == "sick")))
+        assert_allclose(model.predict_proba(table)[:, ::-1], expected, atol=1e-6)
+
+
+def test_errors_name_the_fault_and_keep_the_old_model(counts):
+    X, y = counts
+    model = DensityClassifier(DENSITIES[0]).fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="Class 'odd' has 1 sample"):
+        model.fit(X, [*y[1:], "odd"])
+    with pytest.raises(ValueError, match=r"y is missing .* row 59"):
+        model.fit(X, [*y[1:], None])
+    with pytest.raises(ValueError, match="Row 45 is all zero"):
+        model.fit(X.to_numpy() * (np.arange(60) != 45)[:, None], y)
+    with pytest.raises(ValueError, match="one probability for each"):
+        DensityClassifier(DENSITIES[0], priors=[0.5, 0.6]).fit(X, y)
+    assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("density", DENSITIES, ids=repr)
+def test_glass_types_beat_the_commonest_class(density, read_table):
+    X, y = read_table("glass"), read_table("glass_types").iloc[:, 0]
+    folds = StratifiedKFold(shuffle=True, random_state=0)
+    accuracy = cross_val_score(DensityClassifier(density), X, y, cv=folds).mean()
+    assert accuracy > y.value_counts(normalize=True).max() + 0.1

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from sklearn.utils import Bunch, check_scalar
 
 from skcompo._fitting import make_generator
+from skcompo._simplex.maxent import CompositionalMaxEnt
 from skcompo._typing import Floats, Seed
 from skcompo.datasets._graphs import choose_edges
 
@@ -83,8 +84,6 @@ def make_maxent(
     interactions = own + own[:, None] - precision
     fields = precision @ shares - own
     fields -= fields[-1]
-    from skcompo import CompositionalMaxEnt
-
     model = CompositionalMaxEnt.from_parameters(fields, interactions)
     table = _observe(np.asarray(model.sample(n_samples, random_state=rng)), network, depth, rng)
     table.update(fields=fields, interactions=interactions)

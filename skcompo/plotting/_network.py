@@ -33,7 +33,7 @@ from skcompo.plotting._style import (
 )
 
 _LAYOUTS = {"circle": circle_layout, "spring": spring_layout}
-_WIDEST_EDGE = 3.0
+_WIDEST_EDGE = 2.6
 
 
 class NetworkDisplay:
@@ -198,7 +198,9 @@ class NetworkDisplay:
         title = self.edge_name if top else f"no {self.edge_name} differs from 0"
         if len(weights) < n_edges:
             title += f" (strongest {len(weights):,} of {n_edges:,})"
-        examples = [sign * top / share for sign, share in [(1, 1), (1, 3), (-1, 3), (-1, 1)] if top]
+        examples = [
+            sign * top / share for sign, share in [(1, 1), (1, 10), (-1, 10), (-1, 1)] if top
+        ]
         line = import_extra("matplotlib.lines").Line2D
         add_legend(
             ax,
@@ -300,7 +302,7 @@ def _edge_style(weight: float, top: float, signed: bool) -> dict[str, Any]:
     return {
         "color": RED if weight > 0 else BLUE,
         "linestyle": "solid" if weight > 0 else (0, (2.5, 1.2)),
-        "linewidth": max(_WIDEST_EDGE * abs(weight) / top, 0.3),
+        "linewidth": max(_WIDEST_EDGE * np.sqrt(abs(weight) / top), 0.3),
     }
 
 

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import squareform
 
 from skcompo._composition import column_labels
+from skcompo._simplex.precision import has_couplings
 from skcompo._typing import Floats, Integers
 from skcompo.plotting._style import as_texts, check_choice
 
@@ -33,7 +34,7 @@ def pair_values(density: Any, kind: str) -> tuple[Floats, str]:
     check_choice("kind", kind, ["auto", "couplings", "interactions", "centered"])
     K = density.interactions_
     if kind == "auto":
-        kind = "couplings" if len(K) > 3 else "interactions"
+        kind = "couplings" if has_couplings(len(K)) else "interactions"
     if kind == "couplings":
         return density.couplings_, "coupling"
     if kind == "interactions":

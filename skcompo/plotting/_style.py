@@ -58,7 +58,11 @@ def base_font() -> float:
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
-    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    """The room that the axes will have, estimated before any layout engine has run."""
+    box, place = ax.get_position(original=True), ax.get_subplotspec()
+    if place is not None and ax.figure.figure.get_layout_engine() is not None:
+        box = place.get_position(ax.figure).expanded(1.15, 1.15)  # An engine trims the margins.
+    box = box.transformed(ax.figure.transSubfigure)
     return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
 
 
@@ -124,7 +128,7 @@ def place_times(ax: Axes, times: ArrayLike | None, count: int) -> tuple[Integers
 def label_square(ax: Axes, labels: Sequence[str]) -> None:
     """Make ``ax`` a matrix with row 0 at the top, and label its rows and columns."""
     width, height = size_in_points(ax)
-    room = min(0.8 * width, height) - text_width(labels, SMALLEST_FONT) / 2
+    room = min(0.9 * width, height) - text_width(labels, SMALLEST_FONT) / 2
     for axis in (ax.xaxis, ax.yaxis):
         label_categories(axis, labels, max(room, 0.3 * height))
     ax.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(labels) - 0.5, -0.5), aspect="equal")

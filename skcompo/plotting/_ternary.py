@@ -131,7 +131,7 @@ class TernaryDensityDisplay:
         ax.set_ternary_min(*lowest)
 
         # A spike, as the logit-normal has at its corners, would leave the rest one flat colour.
-        top = np.quantile(density, 0.99)
+        top = min(density.max(), 2 * np.quantile(density, 0.995))
         levels = import_extra("matplotlib.ticker").MaxNLocator(10).tick_values(0, top)
         self.contours_ = ax.tricontourf(
             *grid.T,
@@ -144,7 +144,7 @@ class TernaryDensityDisplay:
         self.dots_ = None
         if self.data is not None:
             data = np.asarray(self.data, dtype=float)
-            size = np.clip(150 / np.sqrt(max(len(data), 1)), 1, 14)
+            size = np.clip(120 / np.sqrt(max(len(data), 1)), 1, 14)
             style = {
                 "s": size,
                 "color": "#E69F00",

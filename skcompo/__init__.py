@@ -3,6 +3,7 @@
 from skcompo._classifier import DensityClassifier
 from skcompo._simplex.logit_normal import LogitNormalCompositional
 from skcompo._simplex.maxent import CompositionalMaxEnt
+from skcompo.information import ChannelCapacity
 
-__all__ = ["CompositionalMaxEnt", "DensityClassifier", "LogitNormalCompositional"]
+__all__ = ["ChannelCapacity", "CompositionalMaxEnt", "DensityClassifier", "LogitNormalCompositional"]
 __version__ = "0.1.0"

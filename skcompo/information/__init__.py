@@ -1,5 +1,10 @@
 """How much a response tells about a stimulus: curves, intervals and tests."""
 
+from skcompo.information._capacity import ChannelCapacity
+from skcompo.information._classifier import ResponseClassifier
+from skcompo.information._curve import capacity_curve
+from skcompo.information._intervals import compare_responses, confidence_interval
+from skcompo.information._permutation import permutation_test
 from skcompo.information._results import (
     CapacityCurve,
     ConfidenceInterval,
@@ -10,8 +15,14 @@ from skcompo.information._results import (
 
 __all__ = [
     "CapacityCurve",
+    "ChannelCapacity",
     "ConfidenceInterval",
     "Estimate",
     "PermutationTest",
+    "ResponseClassifier",
     "ResponseComparison",
+    "capacity_curve",
+    "compare_responses",
+    "confidence_interval",
+    "permutation_test",
 ]

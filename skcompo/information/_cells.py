@@ -1,0 +1,169 @@
+"""A study as the solvers see it, and the checks that it can be analysed."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing, check_consistent_length
+
+from skcompo._labels import dose_order, encode_labels, show_label
+from skcompo._typing import Booleans, Floats, Integers, Table
+from skcompo.information._bound import count_units
+from skcompo.information._table import Layout, read_table
+
+_FEW_CELLS = 50
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One row a cell. ``X`` holds the responses, and after them the encoded side variables."""
+
+    X: Floats
+    n_responses: int
+    codes: Integers
+    classes: NDArray[Any]
+    groups: Integers | None
+    rows: Integers  # Positions in the caller's table.
+    frame: Table = None  # The same cells as the caller's DataFrame, for their own classifier.
+
+    @property
+    def side(self) -> Integers:
+        return np.arange(self.n_responses, self.X.shape[1])
+
+    @property
+    def counts(self) -> Integers:
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    @property
+    def units_per_input(self) -> Integers:
+        """How many groups each input has, or cells if there are no groups."""
+        return count_units(self.codes, self.groups, len(self.classes))
+
+    @property
+    def table(self) -> Table:
+        return self.X if self.frame is None else self.frame
+
+    def take(self, rows: Integers) -> "Cells":
+        return replace(
+            self,
+            X=self.X[rows],
+            codes=self.codes[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            rows=self.rows[rows],
+            frame=None if self.frame is None else _safe_indexing(self.frame, rows),
+        )
+
+    def with_responses(self, columns: Integers) -> "Cells":
+        """Only these responses, and every side variable."""
+        return replace(
+            self,
+            X=self.X.take(np.r_[columns, self.side], axis=1),
+            n_responses=len(columns),
+            frame=None if self.frame is None else _safe_indexing(self.frame, columns, axis=1),
+        )
+
+
+def read_cells(
+    estimator: Any, X: Table, y: Any, groups: Any, side_variables: Any = None
+) -> tuple[Cells, Layout, Integers]:
+    """All the cells, gaps included; the layout of X; and the dose order of the classes."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    numbers, layout = read_table(estimator, X, side_variables)
+    classes, codes = encode_labels(y, "y")
+    group_codes = None if groups is None else _in_order_of_appearance(groups)
+    check_consistent_length(numbers, codes, group_codes)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y holds one class only, the input {show_label(classes[0])}. Information needs at "
+            "least two inputs to tell apart."
+        )
+    fractional = classes.dtype.kind == "f" and np.any(classes % 1)
+    if (fractional or len(classes) > 20) and len(classes) > len(codes) / 2:
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with {len(classes)} distinct values in "
+            f"{len(codes)} cells. The stimulus must take a few levels: bin it, with pandas.qcut "
+            "for example."
+        )
+    frame = caller_frame(X, layout)
+    cells = Cells(
+        numbers, len(layout.responses), codes, classes, group_codes, np.arange(len(codes)), frame
+    )
+    return cells, layout, dose_order(classes, y)
+
+
+def caller_frame(X: Table, layout: Layout) -> Table:
+    """X if it is a DataFrame that a classifier can take as it is, and otherwise None."""
+    return X if layout.names is not None and len(layout.side) == 0 else None
+
+
+def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
+    """The rows that the policy keeps. Side variables can have no gaps, even under "pass"."""
+    finite = np.isfinite(X)
+    if nan_policy == "pass":
+        finite[:, : len(layout.responses)] = True
+    if nan_policy != "omit" and not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        is_response = column < len(layout.responses)
+        place = (
+            f"column {layout.name(layout.responses[column])}" if is_response else "a side variable"
+        )
+        raise ValueError(
+            f"X has a gap (NaN or inf) in row {row}, {place}. Fill it in, or have "
+            "ChannelCapacity drop such rows with nan_policy='omit'."
+        )
+    return finite.all(axis=1)
+
+
+def drop_rows(cells: Cells, usable: Booleans, *, warn: bool = True) -> Cells:
+    """The usable cells, with a warning that counts the others by input."""
+    if usable.all():
+        return cells
+    if warn:
+        dropped = np.bincount(cells.codes[~usable], minlength=len(cells.classes))
+        by_input = ", ".join(
+            f"{show_label(cells.classes[x])}: {dropped[x]}"
+            for x in dose_order(cells.classes)
+            if dropped[x]
+        )
+        warnings.warn(
+            f"Dropped {dropped.sum()} of {len(usable)} cells that have gaps (NaN or inf). By "
+            f"input, {by_input}. Drop or fill them beforehand to silence this.",
+            stacklevel=5,
+        )
+    return cells.take(np.flatnonzero(usable))
+
+
+def check_enough(cells: Cells, all_cells: Cells, minimum: int = 2, purpose: str = "") -> None:
+    """Refuse an input that has too few cells or groups left, and warn of small ones."""
+    units, counts = cells.units_per_input, cells.counts
+    if units.min() < minimum:
+        x = units.argmin()
+        unit = "cell" if cells.groups is None else "group"
+        after = " after rows with gaps are dropped" if counts[x] < all_cells.counts[x] else ""
+        raise ValueError(
+            f"Input {show_label(cells.classes[x])} has {units[x]} {unit}(s){after}, and at least "
+            f"{minimum} are needed{purpose}. Leave that input out, or add {unit}s to it."
+        )
+
+
+def warn_if_small(cells: Cells) -> None:
+    counts = cells.counts
+    if counts.min() < _FEW_CELLS:
+        warnings.warn(
+            f"Input {show_label(cells.classes[counts.argmin()])} has only {counts.min()} cells. "
+            f"With fewer than {_FEW_CELLS} an input, the estimates can be biased either way: "
+            "check them with permutation_test.",
+            stacklevel=5,
+        )
+
+
+def _in_order_of_appearance(groups: Any) -> Integers:
+    """Codes that do not depend on what the groups are called."""
+    _, codes = encode_labels(groups, "groups")
+    _, first = np.unique(codes, return_index=True)
+    return np.argsort(np.argsort(first))[codes]

@@ -1,0 +1,129 @@
+"""Capacity against time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skcompo._labels import dose_order, encode_labels, show_label
+from skcompo._typing import Floats, Integers, Seed, Table
+from skcompo.information._capacity import ChannelCapacity
+from skcompo.information._intervals import (
+    open_study,
+    response_columns,
+    rows_to_resample,
+    to_interval,
+)
+from skcompo.information._results import CapacityCurve, Estimate
+from skcompo.information._study import Study
+from skcompo.information._subsampling import Plan, View, measure_views
+
+
+def capacity_curve(
+    estimator: ChannelCapacity,
+    X: Table,
+    y: Any,
+    *,
+    groups: Any = None,
+    times: Any = None,
+    same_cells: bool = True,
+    n_resamples: int = 0,
+    fraction: float = 0.8,
+    confidence_level: float = 0.95,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+) -> CapacityCurve:
+    """Capacity and PCD of each time point alone, and of the series up to each.
+
+    Parameters
+    ----------
+    estimator, X, y, groups
+        As in :func:`confidence_interval`. Side variables apply at every time.
+    times : array-like of shape (n_response_columns,), mapping or None, default=None
+        The time of each response column. Columns with equal times are the channels of one time
+        point. A mapping goes from each time to its column or columns. None takes the columns as
+        successive times, from left to right.
+    same_cells : bool, default=True
+        Use only cells without a gap at any time, so that the curve cannot move because its cells
+        change. If False, each estimate uses all the cells that it can.
+    n_resamples : int, default=0
+        Subsamples for the bands at each time. With 0 the bands come from ``capacity_se_``, which
+        needs no further fit, and PCD gets none.
+    fraction, confidence_level, n_jobs, random_state, verbose
+        As in :func:`confidence_interval`.
+
+    Returns
+    -------
+    CapacityCurve
+
+    Examples
+    --------
+    >>> from skcompo.datasets import make_dose_response
+    >>> study = make_dose_response(family="pulse", random_state=0)
+    >>> model = ChannelCapacity(method="slemi")
+    >>> curve = capacity_curve(model, study.data, study.target, times=study.times)
+    >>> float(curve.times[curve.point.value.argmax()])
+    20.0
+    """
+    plan = Plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
+    study = open_study(estimator, X, y, groups)
+    labels, points = _time_points(study, times)
+    series = [np.unique(np.concatenate(points[: k + 1])) for k in range(len(points))]
+    complete = rows_to_resample(study, series[-1], plan)
+    views = [
+        View(
+            study.all_cells,
+            complete if same_cells else rows_to_resample(study, responses, plan, warn=False),
+            responses,
+        )
+        for responses in points + series[1:]
+    ]
+    results = [
+        to_interval(figures, study, confidence_level)
+        for figures in measure_views(study.recipe, views, plan)
+    ]
+    # The first point is also the first series.
+    point, so_far = range(len(points)), [0, *range(len(points), len(views))]
+    return CapacityCurve(
+        times=labels,
+        inputs=results[0].inputs,
+        point=_stack([results[k].capacity for k in point]),
+        series=_stack([results[k].capacity for k in so_far]),
+        point_pcd=_stack([results[k].pcd for k in point]),
+        series_pcd=_stack([results[k].pcd for k in so_far]),
+        point_n_cells=np.array([len(views[k].rows) for k in point]),
+        series_n_cells=np.array([len(views[k].rows) for k in so_far]),
+        confidence_level=confidence_level,
+    )
+
+
+def _time_points(study: Study, times: Any) -> tuple[NDArray[Any], list[Integers]]:
+    """The times in order, and the responses measured at each."""
+    layout = study.layout
+    n_responses = len(layout.responses)
+    if times is None:
+        labels = np.arange(n_responses)
+        if layout.names is not None:
+            labels = np.array([layout.names[position] for position in layout.responses])
+        return labels, list(np.arange(n_responses)[:, None])
+    if not isinstance(times, Mapping) and np.shape(times) != (n_responses,):
+        raise ValueError(
+            f"times needs one entry for each of the {n_responses} response columns, and has the "
+            f"shape {np.shape(times)}. Repeat a time for the channels that share it."
+        )
+    labels, codes = encode_labels(list(times) if isinstance(times, Mapping) else times, "times")
+    order = dose_order(labels, times)
+    if not isinstance(times, Mapping):
+        return labels[order], [np.flatnonzero(codes == k) for k in order]
+    columns = [
+        response_columns(study, selection, f"times[{show_label(time)}]")
+        for time, selection in times.items()
+    ]
+    return labels[order], [columns[k] for k in np.argsort(codes)[order]]
+
+
+def _stack(estimates: Sequence[Estimate[Any]]) -> Estimate[Floats]:
+    fields = zip(*(vars(estimate).values() for estimate in estimates), strict=True)
+    return Estimate(*map(np.array, fields))

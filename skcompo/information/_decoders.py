@@ -1,0 +1,117 @@
+"""From a fitted classifier to log likelihood ratios, with a row for each input."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from skcompo._typing import Floats, Integers, Table
+from skcompo.information._bound import Calibration, Evidence, log_ratios, normalise
+from skcompo.information._selection import LogisticModel
+
+# An input this much rarer than usual, at some side value, counts as never applied there.
+_NEVER_APPLIED = 0.03
+_CELLS_FOR_FREQUENCIES = 300
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """A classifier, and the frequencies of the inputs that its probabilities assume."""
+
+    classifier: Any
+    frequencies: Floats
+    prior_share: float
+    spread: float = 1.0  # Divides the output of ``decision_function``.
+
+    def scores(self, table: Table) -> Floats:
+        return log_ratios(self.probabilities(table), self.frequencies, self.prior_share)
+
+    def probabilities(self, table: Table) -> Floats:
+        if isinstance(self.classifier, LogisticModel):
+            return self.classifier.probabilities(table)
+        if hasattr(self.classifier, "predict_proba"):
+            output = np.asarray(self.classifier.predict_proba(table), dtype=float).T
+        else:
+            output = normalise(_decisions(self.classifier, table) / self.spread)
+        name = type(self.classifier).__name__
+        if len(output) != len(self.frequencies):
+            raise ValueError(
+                f"{name} gave {len(output)} scores a cell for {len(self.frequencies)} inputs. "
+                "It must give one for each input."
+            )
+        if not np.isfinite(output).all():
+            raise ValueError(f"{name} gave probabilities that are NaN. Try another classifier.")
+        return np.maximum(output, 1e-300, order="C")
+
+
+def fit_decoder(
+    classifier: Any, table: Table, codes: Integers, prior_share: float, *, measure_prior: bool
+) -> Decoder:
+    """Fit a copy of the caller's classifier.
+
+    A classifier that balances its classes does not assume the training frequencies. Where those
+    differ between folds, dividing by them would betray what each test set holds, so with
+    ``measure_prior`` the frequencies are those that the classifier predicts.
+    """
+    counts = np.bincount(codes)
+    decoder = Decoder(clone(classifier).fit(table, codes), counts / len(codes), prior_share)
+    has_probabilities = hasattr(decoder.classifier, "predict_proba")
+    if has_probabilities and not measure_prior:
+        return decoder
+    members = [np.flatnonzero(codes == x) for x in range(len(counts))]
+    rows = np.concatenate([own[:: max(len(own) // _CELLS_FOR_FREQUENCIES, 1)] for own in members])
+    sample = _safe_indexing(table, rows)
+    if not has_probabilities:  # Large margins would saturate the softmax.
+        decisions = _decisions(decoder.classifier, sample)
+        decoder = replace(
+            decoder, spread=max(float((decisions - decisions.mean(axis=0)).std()), 1.0)
+        )
+    if not measure_prior:
+        return decoder
+    weights = (decoder.frequencies / np.bincount(codes[rows]))[codes[rows]]
+    return replace(decoder, frequencies=np.maximum(decoder.probabilities(sample) @ weights, 1e-12))
+
+
+def _decisions(classifier: Any, table: Table) -> Floats:
+    decisions = np.asarray(classifier.decision_function(table), dtype=float)
+    return np.array([-decisions, decisions]) / 2 if decisions.ndim == 1 else decisions.T
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """Removes what the side variables alone say about the input.
+
+    ``decoder`` reads the side variables only. The two calibrations turn its scores, and those of
+    the classifier that reads every column, into posteriors at the observed frequencies.
+    """
+
+    decoder: Decoder
+    side: Calibration
+    joint: Calibration
+
+    def scores(self, joint_scores: Floats, side_scores: Floats) -> Floats:
+        """log q(x | response, side) - log q(x | side)."""
+        given_side = self.side.log_posterior(side_scores)
+        scores = self.joint.log_posterior(joint_scores) - given_side
+        # For an input never applied at these side values the ratio is 0/0. Giving it the mean
+        # ratio of the others says nothing for it or against it.
+        applied = self._relative_frequency(given_side) > _NEVER_APPLIED
+        neutral = (np.exp(np.where(applied, scores, -np.inf)).sum(axis=0) + 1e-300) / applied.sum(
+            axis=0
+        )
+        return np.where(applied, scores, np.log(neutral))
+
+    def evidence(
+        self, scores: Floats, side_scores: Floats, codes: Integers, units: Integers | None
+    ) -> Evidence:
+        """Cells weighted by p(side) / p(side | input), as if the two were chosen independently."""
+        frequency = self._relative_frequency(self.side.log_posterior(side_scores))
+        own = frequency[codes, np.arange(len(codes))]
+        weights = np.where(own > _NEVER_APPLIED, 1 / np.maximum(own, _NEVER_APPLIED), 1.0)
+        # Both posteriors are calibrated already: sharpening could only amplify their mismatch.
+        return Evidence.gather(scores, codes, weights, units, max_temperature=1.0)
+
+    def _relative_frequency(self, log_posterior: Floats) -> Floats:
+        return np.exp(log_posterior) / self.side.distribution[:, None]

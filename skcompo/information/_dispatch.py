@@ -1,0 +1,70 @@
+"""Choosing between no workers, threads and processes, by how long the tasks will take."""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs
+
+from skcompo._parallel import run_tasks
+
+Result = TypeVar("Result")
+
+_WORTH_THREADS = 0.1  # Seconds in all.
+_WORTH_PROCESSES = 4.0
+# Shorter tasks are mostly Python, and threads would only queue for the interpreter.
+_SHORTEST_THREAD_TASK = 0.008
+
+
+def run_if_worthwhile(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    seconds_each: float,
+    *,
+    n_jobs: int | None,
+    processes: bool = False,
+    verbose: int = 0,
+    description: str = "",
+) -> list[Result]:
+    """Run the tasks, on workers only where starting them pays. The results are the same.
+
+    ``processes`` allows long work to leave the process. A backend or a number of workers set
+    with ``joblib.parallel_config`` is always used.
+    """
+    total = seconds_each * len(tasks)
+    prefer = "processes" if processes and total > _WORTH_PROCESSES else "threads"
+    too_small = total < _WORTH_THREADS or seconds_each < _SHORTEST_THREAD_TASK
+    if prefer == "threads" and too_small and effective_n_jobs(None) == 1:
+        n_jobs = 1
+    return run_tasks(
+        function, tasks, n_jobs=n_jobs, verbose=verbose, description=description, prefer=prefer
+    )
+
+
+def run_timed(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    *,
+    n_jobs: int | None,
+    verbose: int,
+    description: str,
+) -> list[Result]:
+    """Like ``run_if_worthwhile``, learning what a task takes from the first two.
+
+    The very first may include compilation, so the quicker one counts.
+    """
+    n_timed = 2 if effective_n_jobs(n_jobs) > 1 and effective_n_jobs(None) == 1 else 0
+    results, durations = [], []
+    for task in tasks[:n_timed]:
+        start = perf_counter()
+        results += run_tasks(function, [task], n_jobs=1)
+        durations.append(perf_counter() - start)
+    return results + run_if_worthwhile(
+        function,
+        tasks[n_timed:],
+        min(durations, default=0.0),
+        n_jobs=n_jobs,
+        processes=True,
+        verbose=verbose,
+        description=description,
+    )

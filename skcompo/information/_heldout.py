@@ -1,0 +1,143 @@
+"""Information measured on cells that the classifier has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from skcompo._typing import Floats, Integers
+from skcompo.information._bound import (
+    PRIOR_SHARE,
+    Calibration,
+    Evidence,
+    balanced_pair_accuracy,
+    calibrate,
+    confusion_counts,
+    evaluate,
+    optimism,
+)
+from skcompo.information._cells import Cells
+from skcompo.information._decoders import Conditioning, Decoder, fit_decoder
+from skcompo.information._dispatch import run_if_worthwhile
+from skcompo.information._folds import Fold, make_folds
+from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
+from skcompo.information._selection import Problem, Search, select_model
+
+_SECONDS_PER_ENTRY = 2e-6  # A guess at one fit of the caller's classifier, for each entry of X.
+
+
+def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement:
+    """Every figure from one set of out-of-fold scores. ``refit`` adds a decoder for new cells."""
+    m = len(cells.classes)
+    folds = make_folds(
+        recipe.cv,
+        cells.X,
+        cells.codes,
+        cells.classes,
+        cells.groups,
+        seed=recipe.seed,
+        rows=cells.rows,
+    )
+    if recipe.is_built_in:
+        problem = Problem(cells.X, cells.side, cells.codes, m)
+        scores, decoder, converged = _built_in_scores(recipe, problem, folds, recipe.classifier)
+    else:
+        scores, decoder, converged = (*_own_scores(recipe, cells, folds, refit), True)
+    tested = np.concatenate([test for _, test in folds])
+    codes, units = cells.codes[tested], _units(cells, tested)
+    if len(cells.side):
+        problem = Problem(cells.X[:, cells.side], cells.side[:0], cells.codes, m)
+        side_scores, side_decoder, side_converged = _built_in_scores(
+            recipe, problem, folds, Search()
+        )
+        assert side_decoder is not None
+        converged &= side_converged
+        side, joint = (
+            calibrate(Evidence.gather(table, codes), side_decoder.frequencies)
+            for table in (side_scores, scores)
+        )
+        conditioning = Conditioning(side_decoder, side, joint)
+        scores = conditioning.scores(scores, side_scores)
+        # Weights come from the fit to all cells, which balances a category exactly.
+        evidence = conditioning.evidence(
+            scores, side_decoder.scores(problem.X[tested]), codes, units
+        )
+    else:
+        conditioning, evidence = None, Evidence.gather(scores, codes, units=units)
+    measurement = _summarise(recipe, evidence)
+    converged &= measurement.converged
+    return replace(measurement, converged=converged, decoder=decoder, conditioning=conditioning)
+
+
+def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
+    def maximise(distribution: Floats | None, start: Calibration | None = None) -> Calibration:
+        return calibrate(evidence, distribution, start, tol=recipe.tol, max_iter=recipe.max_iter)
+
+    m = len(evidence.scores)
+    uniform = maximise(np.full(m, 1 / m))
+    is_uniform = np.array_equal(recipe.distribution, uniform.distribution)
+    given = uniform if is_uniform else maximise(recipe.distribution)
+    best = maximise(None, uniform)
+    gain = optimism(evidence, best, uniform, np.random.default_rng(recipe.seed))
+    information = in_bits(given.value, given.distribution)
+    capacity = in_bits(max(best.value - gain, uniform.value), uniform.distribution)
+    return Measurement(
+        capacity=max(capacity, information),
+        capacity_se=float(np.hypot(evaluate(evidence, best)[1], gain)) * BITS_PER_NAT,
+        optimism=gain * BITS_PER_NAT,
+        optimal_distribution=best.distribution,
+        information=information,
+        information_se=evaluate(evidence, given)[1] * BITS_PER_NAT,
+        calibration=given,
+        n_iter=best.n_iter,
+        converged=recipe.tol == 0 or all(fit.converged for fit in (uniform, given, best)),
+        pcd=balanced_pair_accuracy(evidence, uniform),
+        confusion=confusion_counts(evidence, given),
+    )
+
+
+def _units(cells: Cells, tested: Integers) -> Integers | None:
+    """What is independent: groups, else cells, which a repeated splitter tests several times."""
+    if cells.groups is not None:
+        return cells.groups[tested]
+    return tested if np.bincount(tested).max() > 1 else None
+
+
+def _built_in_scores(
+    recipe: Recipe, problem: Problem, folds: list[Fold], search: Search
+) -> tuple[Floats, Decoder | None, bool]:
+    trial = select_model(problem, folds, search, seed=recipe.seed, n_jobs=recipe.n_jobs)
+    frequencies = np.bincount(problem.codes) / len(problem.codes)
+    return trial.scores, Decoder(trial.model, frequencies, PRIOR_SHARE), trial.converged
+
+
+def _own_scores(
+    recipe: Recipe, cells: Cells, folds: list[Fold], refit: bool
+) -> tuple[Floats, Decoder | None]:
+    counts = np.array([np.bincount(cells.codes[train]) for train, _ in folds])
+    folds_differ = bool(np.ptp(counts, axis=0).max() > 1)
+    splits: list[tuple[Integers, Integers | None]] = [
+        (np.flatnonzero(train), test) for train, test in folds
+    ]
+    if refit:
+        splits.append((np.arange(len(cells.codes)), None))
+    results = run_if_worthwhile(
+        _fit_split,
+        [(recipe, cells, train, test, folds_differ) for train, test in splits],
+        cells.X.size * _SECONDS_PER_ENTRY + 0.01,
+        n_jobs=recipe.n_jobs,
+        verbose=recipe.verbose,
+        description="Folds",
+    )
+    decoder = results.pop() if refit else None
+    assert not isinstance(decoder, np.ndarray)
+    return np.hstack(results), decoder
+
+
+def _fit_split(
+    recipe: Recipe, cells: Cells, train: Integers, test: Integers | None, folds_differ: bool
+) -> Floats | Decoder:
+    """The scores of the test cells, or if there are none the decoder itself."""
+    table, codes = _safe_indexing(cells.table, train), cells.codes[train]
+    decoder = fit_decoder(recipe.classifier, table, codes, PRIOR_SHARE, measure_prior=folds_differ)
+    return decoder if test is None else decoder.scores(_safe_indexing(cells.table, test))

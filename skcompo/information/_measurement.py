@@ -1,0 +1,58 @@
+"""What both methods are asked, and what both answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skcompo._typing import Floats, Integers
+from skcompo.information._bound import Calibration
+from skcompo.information._decoders import Conditioning, Decoder
+from skcompo.information._selection import Search
+
+BITS_PER_NAT = float(1 / np.log(2))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A ChannelCapacity's parameters, checked and with every random choice reduced to a seed."""
+
+    method: str
+    classifier: Any  # The caller's own, or a Search among the built-in models.
+    cv: Any
+    distribution: Floats
+    tol: float  # In nats.
+    max_iter: int
+    seed: int
+    n_jobs: int | None = 1
+    verbose: int = 0
+
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.classifier, Search)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Information in bits. The fields after ``converged`` are None unless they were asked for."""
+
+    capacity: float
+    capacity_se: float
+    optimism: float
+    optimal_distribution: Floats
+    information: float
+    information_se: float
+    calibration: Calibration
+    n_iter: int
+    converged: bool
+    pcd: Floats | None = None
+    confusion: Integers | None = None
+    decoder: Decoder | None = None
+    conditioning: Conditioning | None = None
+    pair_coefs: Floats | None = None
+
+
+def in_bits(nats: float, distribution: Floats) -> float:
+    """Information in bits, kept between 0 and the entropy of the input against rounding."""
+    entropy = -distribution @ np.log2(np.maximum(distribution, 1e-300))
+    return float(np.clip(nats * BITS_PER_NAT, 0, min(abs(entropy), np.log2(len(distribution)))))

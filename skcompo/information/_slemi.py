@@ -1,0 +1,153 @@
+"""The published recipe: one classifier, scored on the cells that trained it."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from skcompo._typing import Floats
+from skcompo.information._bound import (
+    Calibration,
+    Evidence,
+    confusion_counts,
+    evaluate,
+    log_ratios,
+    normalise,
+)
+from skcompo.information._cells import Cells
+from skcompo.information._decoders import Conditioning, Decoder, fit_decoder
+from skcompo.information._dispatch import run_if_worthwhile
+from skcompo.information._kernels import alternate
+from skcompo.information._logistic import fit_logistic, pair_starts, pairwise_top_posterior
+from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
+from skcompo.information._selection import NO_PENALTY, LogisticModel, Problem, fit_model
+
+# Too small to move a published digit, and enough to keep a probability of 0 finite.
+_PRIOR_SHARE = 1e-30
+
+
+def measure_slemi(
+    recipe: Recipe, cells: Cells, *, pcd: bool, start: Measurement | None = None
+) -> Measurement:
+    """In-sample figures. ``start``, from the same columns of more cells, only saves time."""
+    if recipe.is_built_in and len(cells.side) == 0:
+        return _measure_linear(recipe, cells, pcd, start)
+    evidence, decoder, conditioning, converged = _in_sample(recipe, cells)
+    measurement = replace(_summarise(recipe, evidence), decoder=decoder, conditioning=conditioning)
+    if not pcd:
+        return replace(measurement, converged=measurement.converged and converged)
+    m = len(cells.classes)
+    results = run_if_worthwhile(
+        _refit_pair,
+        [(recipe, cells, a, b) for a, b in combinations(range(m), 2)],
+        0.01,
+        n_jobs=recipe.n_jobs,
+        verbose=recipe.verbose,
+        description="Pairs",
+    )
+    values, flags = zip(*results, strict=True)
+    matrix = np.full((m, m), np.nan)
+    matrix[np.triu_indices(m, 1)] = matrix.T[np.triu_indices(m, 1)] = values
+    return replace(
+        measurement, pcd=matrix, converged=all((measurement.converged, converged, *flags))
+    )
+
+
+def _measure_linear(
+    recipe: Recipe, cells: Cells, pcd: bool, start: Measurement | None
+) -> Measurement:
+    """The recipe with its own classifier, where every fit can start from another."""
+    if np.any(np.diff(cells.codes) < 0):
+        cells = cells.take(np.argsort(cells.codes, kind="stable"))
+    m = len(cells.classes)
+    if start is None or start.decoder is None:
+        model, design = fit_model(Problem(cells.X, cells.side, cells.codes, m), "linear", 0)
+    else:  # Without a penalty, it does not matter which cells the scaling came from.
+        model = start.decoder.classifier
+        design = model.features.transform(cells.X)
+        model = replace(
+            model, fit=fit_logistic(design, cells.codes, m, NO_PENALTY, start=model.fit)
+        )
+    decoder = Decoder(model, cells.counts / len(design), _PRIOR_SHARE)
+    scores = log_ratios(normalise(model.fit.coef.T @ design.T), decoder.frequencies, _PRIOR_SHARE)
+    evidence = Evidence.gather(scores, cells.codes, units=cells.groups)
+    measurement = _summarise(recipe, evidence)
+    converged = measurement.converged and model.fit.converged
+    if not pcd:
+        return replace(measurement, decoder=decoder, converged=converged)
+    starts = None if start is None else start.pair_coefs
+    matrix, coefs, pairs_converged = pairwise_top_posterior(
+        design, evidence.ends, NO_PENALTY, pair_starts(model.fit.coef) if starts is None else starts
+    )
+    converged &= pairs_converged
+    return replace(measurement, decoder=decoder, converged=converged, pcd=matrix, pair_coefs=coefs)
+
+
+def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
+    m = len(evidence.scores)
+    scores = evidence.scores - evidence.scores.max(axis=0)
+    value, optimal, n_iter, converged = alternate(
+        np.exp(scores),
+        evidence.ends,
+        evidence.weights,
+        evidence.input_means(evidence.own(scores)),
+        np.diff(evidence.ends) / len(evidence.codes),
+        recipe.tol,
+        recipe.max_iter,
+    )
+    uniform, given = np.full(m, 1 / m), _at(recipe.distribution)
+    information, information_se = evaluate(evidence, given)
+    is_uniform = np.array_equal(recipe.distribution, uniform)
+    at_uniform = information if is_uniform else evaluate(evidence, _at(uniform))[0]
+    return Measurement(
+        capacity=in_bits(max(value, information, at_uniform), uniform),
+        capacity_se=evaluate(evidence, _at(optimal))[1] * BITS_PER_NAT,
+        optimism=0.0,
+        optimal_distribution=optimal,
+        information=in_bits(information, given.distribution),
+        information_se=information_se * BITS_PER_NAT,
+        calibration=given,
+        n_iter=n_iter,
+        converged=converged or recipe.tol == 0,
+        confusion=confusion_counts(evidence, given),
+    )
+
+
+def _at(distribution: Floats) -> Calibration:
+    """Bayes' rule for this distribution, with nothing tuned."""
+    return Calibration(np.nan, distribution, 1.0, np.log(distribution + 1e-300))
+
+
+def _in_sample(recipe: Recipe, cells: Cells) -> tuple[Evidence, Decoder, Conditioning | None, bool]:
+    m = len(cells.classes)
+    if recipe.is_built_in:
+        decoder = _linear_decoder(Problem(cells.X, cells.side, cells.codes, m))
+    else:
+        decoder = fit_decoder(
+            recipe.classifier, cells.table, cells.codes, _PRIOR_SHARE, measure_prior=False
+        )
+    scores = decoder.scores(cells.X if recipe.is_built_in else cells.table)
+    if len(cells.side) == 0:
+        return Evidence.gather(scores, cells.codes, units=cells.groups), decoder, None, True
+    side = cells.X[:, cells.side]
+    side_decoder = _linear_decoder(Problem(side, cells.side[:0], cells.codes, m))
+    conditioning = Conditioning(side_decoder, _at(decoder.frequencies), _at(decoder.frequencies))
+    side_scores = side_decoder.scores(side)
+    scores = conditioning.scores(scores, side_scores)
+    evidence = conditioning.evidence(scores, side_scores, cells.codes, cells.groups)
+    models = (decoder.classifier, side_decoder.classifier)
+    converged = all(model.fit.converged for model in models if isinstance(model, LogisticModel))
+    return evidence, decoder, conditioning, converged
+
+
+def _linear_decoder(problem: Problem) -> Decoder:
+    frequencies = np.bincount(problem.codes) / len(problem.codes)
+    return Decoder(fit_model(problem, "linear", 0)[0], frequencies, _PRIOR_SHARE)
+
+
+def _refit_pair(recipe: Recipe, cells: Cells, a: int, b: int) -> tuple[float, bool]:
+    """The mean top posterior of two equally likely inputs."""
+    pair = cells.take(np.flatnonzero((cells.codes == a) | (cells.codes == b)))
+    pair = replace(pair, codes=(pair.codes == b).astype(np.intp), classes=cells.classes[[a, b]])
+    evidence, _, _, converged = _in_sample(recipe, pair)
+    return float(evidence.input_means(normalise(evidence.scores).max(axis=0)).mean()), converged

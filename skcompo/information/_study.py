@@ -1,0 +1,171 @@
+"""Checking a ChannelCapacity's parameters and data, and running its method on them."""
+
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_scalar
+
+from skcompo._fitting import make_generator
+from skcompo._labels import show_label
+from skcompo._typing import Floats, Integers, Table
+from skcompo.information._cells import (
+    Cells,
+    check_enough,
+    drop_rows,
+    read_cells,
+    usable_rows,
+    warn_if_small,
+)
+from skcompo.information._classifier import ResponseClassifier, read_search
+from skcompo.information._folds import check_cv
+from skcompo.information._heldout import measure_heldout
+from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe
+from skcompo.information._selection import Search
+from skcompo.information._slemi import measure_slemi
+from skcompo.information._table import Layout
+
+
+@dataclass(frozen=True)
+class Study:
+    """A checked estimator with its data. ``all_cells`` still has the rows with gaps."""
+
+    recipe: Recipe
+    all_cells: Cells
+    layout: Layout
+    dose_order: Integers
+    nan_policy: str
+
+    def cells(self, responses: Integers | None = None, *, warn: bool = True) -> Cells:
+        """The cells that ``nan_policy`` keeps, judged by these responses or by all."""
+        cells, layout = self.all_cells, self.layout
+        if responses is not None:
+            layout = replace(layout, responses=layout.responses[responses])
+        X = cells.X if responses is None else cells.X[:, np.r_[responses, cells.side]]
+        if self.nan_policy == "pass" and self.recipe.is_built_in and not np.isfinite(X).all():
+            raise ValueError(
+                "X has gaps (NaN or inf), which the default classifier cannot take. Use "
+                "nan_policy='omit', or a classifier that can, such as "
+                "HistGradientBoostingClassifier."
+            )
+        usable = usable_rows(X, layout, self.nan_policy)
+        kept = drop_rows(cells, usable, warn=False)
+        check_enough(kept, cells)
+        if warn:
+            drop_rows(cells, usable)
+            warn_if_small(kept)
+        return kept
+
+
+def read_study(estimator: Any, X: Table, y: Any, groups: Any) -> Study:
+    """Check everything. The estimator learns the number and names of X's columns."""
+    for name, options in [
+        ("method", ("heldout", "slemi")),
+        ("nan_policy", ("omit", "raise", "pass")),
+    ]:
+        if getattr(estimator, name) not in options:
+            raise ValueError(f"{name} must be one of {options}, not {getattr(estimator, name)!r}.")
+    check_scalar(estimator.tol, "tol", Real, min_val=0)
+    check_scalar(estimator.max_iter, "max_iter", Integral, min_val=1)
+    cells, layout, order = read_cells(estimator, X, y, groups, estimator.side_variables)
+    seed = int(make_generator(estimator.random_state).integers(2**31))
+    recipe = Recipe(
+        method=estimator.method,
+        classifier=_classifier(estimator.estimator, estimator.method, seed),
+        cv=check_cv(estimator.cv, len(cells.codes)),
+        distribution=_distribution(estimator.input_distribution, cells.classes),
+        tol=float(estimator.tol) / BITS_PER_NAT,
+        max_iter=int(estimator.max_iter),
+        seed=seed,
+        n_jobs=estimator.n_jobs,
+        verbose=estimator.verbose,
+    )
+    if recipe.is_built_in:
+        cells = replace(cells, frame=None)
+    return Study(recipe, cells, layout, order, estimator.nan_policy)
+
+
+def measure(
+    recipe: Recipe,
+    cells: Cells,
+    *,
+    pcd: bool = True,
+    refit: bool = False,
+    start: Measurement | None = None,
+) -> Measurement:
+    """Run the recipe's method, leaving out what is costly and not asked for."""
+    if recipe.method == "slemi":
+        return measure_slemi(recipe, cells, pcd=pcd, start=start)
+    return measure_heldout(recipe, cells, refit=refit)
+
+
+def warn_unless_converged(converged: bool, recipe: Recipe) -> None:
+    if not converged:
+        warnings.warn(
+            f"A fit did not converge, with max_iter={recipe.max_iter}, so the information may be "
+            "too low. Raise max_iter or tol.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+
+
+def _classifier(classifier: Any, method: str, seed: int) -> Any:
+    if classifier is None:
+        return Search(("linear",), 0.0) if method == "slemi" else Search()
+    if type(classifier) is ResponseClassifier and classifier.side_variables is not None:
+        raise ValueError("Give side_variables to ChannelCapacity, not to its ResponseClassifier.")
+    if type(classifier) is ResponseClassifier and method == "heldout":
+        return read_search(classifier)
+    if not any(hasattr(classifier, name) for name in ("predict_proba", "decision_function")):
+        raise TypeError(
+            f"estimator must be a classifier with predict_proba or decision_function, and "
+            f"{classifier!r} has neither."
+        )
+    classifier = clone(classifier)
+    unseeded = [
+        name
+        for name, value in classifier.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return classifier.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _distribution(given: Any, classes: NDArray[Any]) -> Floats:
+    labels = classes.tolist()
+    if given is None:
+        return np.full(len(labels), 1 / len(labels))
+    if hasattr(given, "items"):
+        weight_of = dict(given.items())
+        for label in weight_of:
+            if label not in labels:
+                raise ValueError(
+                    f"input_distribution names {show_label(label)}, which is not among the "
+                    f"inputs {labels}."
+                )
+        for label in labels:
+            if label not in weight_of:
+                raise ValueError(
+                    f"input_distribution gives no weight to input {show_label(label)}. Give it "
+                    "one, or 0 to leave it out."
+                )
+        given = [weight_of[label] for label in labels]
+    if np.shape(given) != (len(labels),):
+        raise ValueError(
+            f"input_distribution needs one weight for each of the {len(labels)} inputs {labels}, "
+            f"in that order, or a mapping from label to weight. It is {given!r}."
+        )
+    weights = np.array(given, dtype=float)
+    for label, weight in zip(labels, weights, strict=True):
+        if not 0 <= weight < np.inf:
+            raise ValueError(
+                f"input_distribution gives input {show_label(label)} the weight {weight}. Weights "
+                "must be finite and not negative."
+            )
+    if not weights.any():
+        raise ValueError("input_distribution is all zeros. Give some input a positive weight.")
+    return weights / weights.sum()

@@ -1,0 +1,140 @@
+"""Turning the caller's table into numbers: responses first, then the encoded side variables."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils.validation import validate_data
+
+from skcompo._labels import encode_labels, is_missing, show_label
+from skcompo._typing import Floats, Integers, Table
+
+_MAX_CODED_LEVELS = 20  # Whole numbers with no more levels than this are taken as categories.
+_MAX_LEVELS = 400
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which of the caller's columns are what. Each side variable has levels, or None if numeric."""
+
+    names: list[Any] | None
+    responses: Integers
+    side: Integers
+    levels: list[NDArray[Any] | None]
+
+    def name(self, position: int) -> str:
+        """A column as error messages quote it."""
+        return show_label(position if self.names is None else self.names[position])
+
+
+def read_table(
+    estimator: Any, X: Table, side_variables: Any = None, layout: Layout | None = None
+) -> tuple[Floats, Layout]:
+    """Numbers, with gaps as NaN or inf. Without ``layout``, the estimator learns X's columns."""
+    if sparse.issparse(X):
+        X = X.toarray()
+    elif not hasattr(X, "shape"):
+        X = np.asarray(X, dtype=None if side_variables is None else object)
+    if len(X.shape) != 2 or 0 in X.shape:
+        check_array(X, dtype=None, ensure_all_finite=False)  # Raises, with the usual advice.
+    validate_data(estimator, X, skip_check_array=True, reset=layout is None)
+    layout = layout or _learn_layout(X, side_variables)
+    if len(layout.side) == 0:
+        return _numbers(X, layout), layout
+    blocks = [_numbers(_safe_indexing(X, layout.responses, axis=1), layout)]
+    for position, levels in zip(layout.side, layout.levels, strict=True):
+        blocks.append(_encode(_column(X, position), levels))
+    return np.hstack(blocks), layout
+
+
+def column_positions(
+    selection: Any, names: list[Any] | None, n_columns: int, what: str
+) -> Integers:
+    """Positions from a name, a position, a list of either, a slice or a mask."""
+    if isinstance(selection, slice):
+        return np.arange(n_columns)[selection]
+    items = [selection] if isinstance(selection, str) or not np.iterable(selection) else selection
+    items = list(items)
+    if len(items) == n_columns and all(isinstance(item, bool | np.bool_) for item in items):
+        return np.flatnonzero(items)
+    positions = []
+    for item in items:
+        if isinstance(item, Integral) and -n_columns <= int(item) < n_columns:
+            positions.append(int(item) % n_columns)
+        elif names is not None and item in names:
+            positions.append(names.index(item))
+        else:
+            raise ValueError(
+                f"{what} holds {show_label(item)}, which is no column of X. Give positions below "
+                f"{n_columns}, or names from a DataFrame."
+            )
+    return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
+
+
+def _learn_layout(X: Table, side_variables: Any) -> Layout:
+    names = list(X.columns) if hasattr(X, "columns") else None
+    selection = [] if side_variables is None else side_variables
+    side = column_positions(selection, names, X.shape[1], "side_variables")
+    if len(side) == X.shape[1]:
+        raise ValueError("Every column of X is a side variable. Leave at least one as a response.")
+    layout = Layout(names, np.delete(np.arange(X.shape[1]), side), side, [])
+    layout.levels.extend(_levels(_column(X, position), layout.name(position)) for position in side)
+    return layout
+
+
+def _column(X: Table, position: int) -> Any:
+    return _safe_indexing(X, int(position), axis=1)
+
+
+def _levels(column: Any, name: str) -> NDArray[Any] | None:
+    values = np.asarray(column)
+    values = values[~is_missing(values)]
+    if str(column.dtype) != "category" and values.dtype.kind not in "mM":
+        try:
+            distinct = np.unique(values.astype(float))
+        except (TypeError, ValueError):
+            pass
+        else:
+            if len(distinct) > _MAX_CODED_LEVELS or np.any(distinct % 1):
+                return None
+    levels, _ = encode_labels(values, f"Side variable {name}")
+    if len(levels) > _MAX_LEVELS:
+        raise ValueError(
+            f"Side variable {name} has {len(levels)} categories, and at most {_MAX_LEVELS} are "
+            "supported. If it names wells or subjects, pass it as groups instead."
+        )
+    return levels
+
+
+def _encode(column: Any, levels: NDArray[Any] | None) -> Floats:
+    values = np.asarray(column)
+    present = ~is_missing(values)
+    encoded = np.full((len(values), 1 if levels is None else max(len(levels), 1)), np.nan)
+    if levels is None:
+        encoded[present, 0] = values[present].astype(float)
+    elif len(levels):
+        matches = values[present, None] == levels
+        # A level that fit never saw is treated as the average of those that it did.
+        encoded[present] = np.where(matches.any(axis=1, keepdims=True), matches, 1 / len(levels))
+    return encoded
+
+
+def _numbers(responses: Table, layout: Layout) -> Floats:
+    try:
+        return check_array(responses, dtype=np.float64, order="C", ensure_all_finite=False)
+    except ValueError as error:
+        for offset, position in enumerate(layout.responses):
+            values = np.asarray(_column(responses, offset))
+            if values.dtype.kind in "OUS":
+                try:
+                    values[~is_missing(values)].astype(float)
+                except ValueError as cause:
+                    raise ValueError(
+                        f"Column {layout.name(position)} of X is not numeric ({cause}). Drop it, "
+                        "or name it in side_variables to condition on it."
+                    ) from error
+        raise

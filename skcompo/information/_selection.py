@@ -20,7 +20,12 @@ NO_PENALTY = 1e-6
 USUAL_ALPHA = 2.0
 
 _ALPHAS = tuple(USUAL_ALPHA * 6.0**k for k in range(-5, 5))
-_FOLD_TOLERANCE = 1e-8  # Nats a cell.
+# In nats a cell. Candidates are compared roughly, and the winner's folds are then finished, so
+# that nothing remains of their start from a fit that saw the test cells.
+_SEARCH_TOLERANCE = 3e-6
+_FINAL_TOLERANCE = 1e-8
+_MAX_SPLINE_COLUMNS = 500
+_COSTLY_SECONDS = 0.008
 _WORTHWHILE = 3e-4  # Nats that a step along the path, or a richer basis, must gain.
 _MAX_SELECTION_CELLS = 100_000
 _SECONDS_PER_ENTRY = 3e-9  # Of one fit, roughly, for each entry of the design and each class.
@@ -72,8 +77,11 @@ class Trial:
     model: LogisticModel
     scores: Floats
     information: float
-    screened: bool
-    converged: bool
+    fits: tuple[LogisticFit, ...]  # To all cells, and then to each fold.
+
+    @property
+    def converged(self) -> bool:
+        return all(fit.converged for fit in self.fits)
 
 
 def fit_model(problem: Problem, basis: str, alpha: float) -> tuple[LogisticModel, Floats]:
@@ -89,39 +97,56 @@ def select_model(
     problem: Problem, folds: Sequence[Fold], search: Search, *, seed: int, n_jobs: int | None
 ) -> Trial:
     """The model that reveals most about the test cells of these folds."""
-    whiten = search.alpha == 0
     if len(problem.codes) > 1.5 * _MAX_SELECTION_CELLS and (part := _thin(problem, folds, seed)):
-        pilot = select_model(*part, search, seed=seed, n_jobs=n_jobs)
-        columns = _screen(problem, folds) if pilot.screened else None
-        path = _Path(problem, folds, pilot.model.basis, columns, whiten, n_jobs)
-        return path.try_alpha(pilot.model.alpha)
-    n_responses = len(problem.responses)
-    column_sets: list[list[Integers] | None] = [None]
-    if len(search.bases) > 1 and n_responses > 1:
-        screened = _screen(problem, folds)
-        if len(screened[0]) <= n_responses / 2:
-            column_sets.append(screened)
-    best = None
-    for columns, basis in product(column_sets, search.bases):
-        if best and not _is_worth_trying(basis, len(columns[0]) if columns else n_responses):
-            continue
-        path = _Path(problem, folds, basis, columns, whiten, n_jobs)
-        trial = path.climb() if search.alpha is None else path.try_alpha(search.alpha)
-        if best is None or trial.information > best.information + _WORTHWHILE:
-            best = trial
+        path, pilot = _choose(*part, search, n_jobs)
+        columns = None if path.columns is None else _screen(problem, folds)
+        path = _Path(problem, folds, path.basis, columns, path.whiten, n_jobs)
+        return path.try_alpha(pilot.model.alpha, None, _FINAL_TOLERANCE)
+    path, best = _choose(problem, folds, search, n_jobs)
+    return path.try_alpha(best.model.alpha, best, _FINAL_TOLERANCE)
+
+
+def _choose(
+    problem: Problem, folds: Sequence[Fold], search: Search, n_jobs: int | None
+) -> tuple["_Path", Trial]:
+    """The best path, and its best fit to a rough tolerance."""
+    best: tuple[_Path, Trial] | None = None
+    alpha = USUAL_ALPHA if search.alpha is None else search.alpha
+    for basis, columns in _candidates(problem, folds, search.bases):
+        path = _Path(problem, folds, basis, columns, search.alpha == 0, n_jobs)
+        trial = path.try_alpha(USUAL_ALPHA if columns and search.alpha is None else alpha, None)
+        if search.alpha is None and (best is None or not path.is_costly):
+            trial = path.climb(trial)
+            alpha = max(trial.model.alpha, USUAL_ALPHA) if best is None else alpha
+        if best is None or trial.information > best[1].information + _WORTHWHILE:
+            best = path, trial
     assert best is not None
-    return best
+    path, trial = best
+    # A costly path is walked only once it has won from its starting point.
+    return path, path.climb(trial) if search.alpha is None and not path.is_climbed else trial
 
 
-def _is_worth_trying(basis: str, n_columns: int) -> bool:
-    if basis == "quadratic" and n_columns == 1:
-        return False
-    return basis == "linear" or n_columns <= 500
+def _candidates(
+    problem: Problem, folds: Sequence[Fold], bases: tuple[str, ...]
+) -> list[tuple[str, list[Integers] | None]]:
+    """Each basis on all the responses and, if that halves them, on those that pass a screen."""
+    n_responses = len(problem.responses)
+    if len(bases) == 1:
+        return [(bases[0], None)]
+    column_sets: list[tuple[int, list[Integers] | None]] = [(n_responses, None)]
+    if n_responses > 1 and len((screened := _screen(problem, folds))[0]) <= n_responses / 2:
+        column_sets.append((len(screened[0]), screened))
+    return [
+        (basis, columns)
+        for (n_columns, columns), basis in product(column_sets, bases)
+        if (basis == "linear" or n_columns <= _MAX_SPLINE_COLUMNS)
+        and (basis != "quadratic" or n_columns > 1)
+    ]
 
 
 @dataclass
 class _Path:
-    """Fits of one basis to all cells and to each fold, each started from its nearest neighbour."""
+    """Fits of one basis to all cells and to each fold, each started from a neighbouring fit."""
 
     problem: Problem
     folds: Sequence[Fold]
@@ -130,50 +155,55 @@ class _Path:
     whiten: bool
     n_jobs: int | None
     designs: dict[bytes, tuple[Features, Floats]] = field(default_factory=dict)
-    latest: dict[int, LogisticFit] = field(default_factory=dict)
+    is_climbed: bool = False
 
-    def climb(self) -> Trial:
+    @property
+    def is_costly(self) -> bool:
+        return self._seconds_per_fit() > _COSTLY_SECONDS
+
+    def climb(self, start: Trial) -> Trial:
         """Walk along the penalties for as long as that reveals more."""
-        first = _ALPHAS.index(USUAL_ALPHA)
-        best = self.try_alpha(USUAL_ALPHA)
-        for steps in (_ALPHAS[:first][::-1], _ALPHAS[first + 1 :]):
+        self.is_climbed = True
+        best, first = start, _ALPHAS.index(start.model.alpha)
+        for steps in (_ALPHAS[first + 1 :], _ALPHAS[:first][::-1]):
             for alpha in steps:
-                trial = self.try_alpha(alpha)
+                trial = self.try_alpha(alpha, best)
                 gain = trial.information - best.information
                 best = trial if gain > 0 else best
                 if gain < _WORTHWHILE:
                     break
-            if best.model.alpha != USUAL_ALPHA:
+            if best.information > start.information + _WORTHWHILE:
                 break
         return best
 
-    def try_alpha(self, alpha: float) -> Trial:
+    def try_alpha(self, alpha: float, near: Trial | None, tol: float = _SEARCH_TOLERANCE) -> Trial:
         codes, m = self.problem.codes, self.problem.n_classes
         penalty = alpha or NO_PENALTY
         features, design = self._design(0)
-        whole = fit_logistic(
-            design, codes, m, penalty, start=self.latest.get(0), tol=_FOLD_TOLERANCE
-        )
+        start = near and near.fits[0]
+        if near and near.model.alpha != alpha:  # Its Hessian holds the other penalty.
+            start = LogisticFit(near.fits[0].coef)
+        whole = fit_logistic(design, codes, m, penalty, start=start, tol=tol)
         tasks = []
         for k, fold in enumerate(self.folds, 1):
             own_design = self._design(k)[1]
-            start = whole if own_design is design else self.latest.get(k)
-            tasks.append((own_design, codes, m, penalty, fold, start))
-        seconds = design.size * m * _SECONDS_PER_ENTRY
-        results = run_if_worthwhile(_fit_fold, tasks, seconds, n_jobs=self.n_jobs)
+            if own_design is not design:
+                start = near and LogisticFit(near.fits[k].coef)
+            elif near:  # The fold will differ from the whole much as it did there.
+                start = replace(whole, coef=whole.coef + near.fits[k].coef - near.fits[0].coef)
+            else:
+                start = whole
+            tasks.append((own_design, codes, m, penalty, fold, start, tol))
+        results = run_if_worthwhile(_fit_fold, tasks, self._seconds_per_fit(), n_jobs=self.n_jobs)
         fits, scores = zip(*results, strict=True)
-        self.latest.update(enumerate((whole, *fits)))
         pooled = np.hstack(scores)
         evidence = Evidence.gather(pooled, codes[np.concatenate([test for _, test in self.folds])])
-        return Trial(
-            LogisticModel(
-                features, LogisticFit(whole.coef, n_iter=whole.n_iter), self.basis, alpha
-            ),
-            pooled,
-            calibrate(evidence, np.full(m, 1 / m), tol=1e-5).value,
-            self.columns is not None,
-            all(fit.converged for fit in (whole, *fits)),
-        )
+        fit = LogisticFit(whole.coef, n_iter=whole.n_iter, converged=whole.converged)
+        information = calibrate(evidence, np.full(m, 1 / m), tol=1e-5).value
+        return Trial(LogisticModel(features, fit, self.basis, alpha), pooled, information, (whole, *fits))
+
+    def _seconds_per_fit(self) -> float:
+        return self._design(0)[1].size * self.problem.n_classes * _SECONDS_PER_ENTRY
 
     def _design(self, k: int) -> tuple[Features, Floats]:
         problem = self.problem
@@ -187,12 +217,19 @@ class _Path:
 
 
 def _fit_fold(
-    design: Floats, codes: Integers, m: int, alpha: float, fold: Fold, start: LogisticFit | None
+    design: Floats,
+    codes: Integers,
+    m: int,
+    alpha: float,
+    fold: Fold,
+    start: LogisticFit | None,
+    tol: float,
 ) -> tuple[LogisticFit, Floats]:
     train, test = fold
-    fit = fit_logistic(design, codes, m, alpha, used=train, start=start, tol=_FOLD_TOLERANCE)
-    probabilities = normalise((fit.coef.T @ design.T).take(test, axis=1))
-    return fit, log_ratios(probabilities, np.bincount(codes[train]) / train.sum(), PRIOR_SHARE)
+    fit = fit_logistic(design, codes, m, alpha, used=train, start=start, tol=tol)
+    probabilities = normalise(fit.coef.T @ design[test].T)
+    scores = log_ratios(probabilities, np.bincount(codes[train]) / train.sum(), PRIOR_SHARE)
+    return LogisticFit(fit.coef, converged=fit.converged), scores
 
 
 def _screen(problem: Problem, folds: Sequence[Fold]) -> list[Integers]:

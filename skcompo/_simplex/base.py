@@ -16,7 +16,7 @@ from skcompo._composition import read_composition
 from skcompo._fitting import all_or_nothing, make_generator
 from skcompo._parallel import one_blas_thread
 from skcompo._simplex.precision import has_couplings
-from skcompo._simplex.scatter import total_weight
+from skcompo._simplex.scatter import Scatter, total_weight
 from skcompo._typing import Floats, Seed, Table
 
 
@@ -161,6 +161,10 @@ class CompositionalDensity(DensityMixin, BaseEstimator, ABC):
     @abstractmethod
     def _fit_network(self, shares: Floats, weights: Floats | None = None) -> tuple[Floats, bool]:
         """Only the couplings of closed rows, and convergence. Validates and stores nothing."""
+
+    @abstractmethod
+    def _floored_scatter(self, shares: Floats) -> Scatter:
+        """The mean and covariance from which the penalised precision is fitted."""
 
     @abstractmethod
     def _log_density(self, shares: Floats) -> Floats: ...

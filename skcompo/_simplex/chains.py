@@ -4,8 +4,8 @@ import numpy as np
 
 from skcompo._simplex.exponent import eliminate
 from skcompo._simplex.gibbs import follow_lines, trade_pairs
-from skcompo._simplex.proposal import Mixture
 from skcompo._simplex.propagation import Peak
+from skcompo._simplex.proposal import Mixture
 from skcompo._typing import Floats
 
 _MOST_STEPS = 300

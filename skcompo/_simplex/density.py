@@ -11,8 +11,8 @@ from skcompo._simplex.exponent import Exponent, eliminate
 from skcompo._simplex.linalg import cholesky, invert_triangle, solve_factored
 from skcompo._simplex.partition import Integral
 from skcompo._simplex.peaks import Peaks, central_peak, find_peaks, is_concave
-from skcompo._simplex.proposal import Mixture
 from skcompo._simplex.propagation import Peak
+from skcompo._simplex.proposal import Mixture
 from skcompo._typing import Floats
 
 # Beyond this many parts importance weights are noisier than expectation propagation is wrong.
@@ -72,7 +72,8 @@ class Density:
         n_parts = len(self._order)
         if self._single_peaked:
             estimate = partition.by_propagation(self._peaks.found[0])
-            if estimate.error < 1e-6 or n_parts > _MOST_PARTS_FOR_IMPORTANCE:
+            good_enough = 1e-5 if n_parts <= 4 else 2e-3
+            if estimate.error < good_enough or n_parts > _MOST_PARTS_FOR_IMPORTANCE:
                 return estimate
         estimate, draws = self._importance
         if (self.concave or n_parts <= 4) and estimate.error < (0.003 if n_parts <= 4 else 0.02):

@@ -41,10 +41,7 @@ def draw(a: float, b: float, low: float, high: float, rng: np.random.Generator) 
     while True:
         other_end = first_share < 1 and rng.random() >= first_share
         span = width - length if other_end else length
-        if b < 0:
-            rate = slope + 2 * b * touch
-        else:
-            rate = -b * span if other_end else slope + b * span
+        rate = -b * span if other_end else slope + b * (2 * touch if b < 0 else span)
         if rate * span < -1:
             t = -rng.standard_exponential() / rate
             if t > span:
@@ -96,7 +93,10 @@ def follow_lines(
     slope: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """In every chain, redraw the position along each direction. ``pulls`` is directions x stiffness."""
+    """In every chain, redraw the position along each direction.
+
+    ``pulls`` is ``directions @ stiffness``.
+    """
     size = len(centre)
     reciprocal = np.empty(size)
     for first in range(0, len(states), _BLOCK):

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from skcompo._simplex.base import CompositionalDensity
 from skcompo._simplex.exponent import interactions_of
 from skcompo._simplex.precision import Precision, fit_precision
-from skcompo._simplex.scatter import floor_log_ratios, log_ratio_scatter
+from skcompo._simplex.scatter import Scatter, floor_log_ratios, log_ratio_scatter
 from skcompo._typing import Floats
 from skcompo._zeros import learn_replacement, replace_zeros
 
@@ -81,7 +81,7 @@ class LogitNormalCompositional(CompositionalDensity):
 
     def _fit(self, shares: Floats, weights: Floats | None) -> bool:
         self.zero_replacement_ = learn_replacement(shares, self.zero_replacement)
-        self.location_, gaussian = self._solve(shares, weights, self.zero_replacement_)
+        self.location_, gaussian = self._solve(shares, weights)
         self.covariance_ = gaussian.root @ gaussian.root.T
         self.interactions_ = interactions_of(gaussian.whitener.T @ gaussian.whitener)
         self.couplings_, self.n_iter_ = gaussian.couplings, gaussian.n_iter
@@ -90,19 +90,25 @@ class LogitNormalCompositional(CompositionalDensity):
         return gaussian.converged
 
     def _fit_network(self, shares: Floats, weights: Floats | None = None) -> tuple[Floats, bool]:
-        setting = getattr(self, "zero_replacement_", self.zero_replacement)
-        gaussian = self._solve(shares, weights, learn_replacement(shares, setting))[1]
+        gaussian = self._solve(shares, weights)[1]
         return gaussian.couplings, gaussian.converged
 
-    def _solve(
-        self, shares: Floats, weights: Floats | None, replacement: float
-    ) -> tuple[Floats, Precision]:
+    def _floored_scatter(self, shares: Floats) -> Scatter:
+        return self._scatters(shares, None)[1]
+
+    def _scatters(self, shares: Floats, weights: Floats | None) -> tuple[Scatter, Scatter]:
+        """Of the centred log-ratios, without and with floors."""
+        setting = getattr(self, "zero_replacement_", None)
+        replacement = setting or learn_replacement(shares, self.zero_replacement)
         log_shares = np.log(replace_zeros(shares, replacement))
         scatter = log_ratio_scatter(log_shares, weights)
+        return scatter, floor_log_ratios(scatter, shares, log_shares, weights)
+
+    def _solve(self, shares: Floats, weights: Floats | None) -> tuple[Floats, Precision]:
+        scatter, floored = self._scatters(shares, weights)
         alpha = self._penalty(shares, weights)
         if alpha == 0 and scatter.is_singular(scale=10.0):
             self._refuse_unpenalised(shares)
-        floored = floor_log_ratios(scatter, shares, log_shares, weights)
         return scatter.mean, fit_precision(floored, alpha, self.l1_ratio, self.tol, self.max_iter)
 
     def _log_density(self, shares: Floats) -> Floats:

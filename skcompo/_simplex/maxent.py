@@ -17,7 +17,7 @@ from skcompo._simplex.density import Density
 from skcompo._simplex.exponent import Exponent, interactions_of
 from skcompo._simplex.methods import Fit, Problem
 from skcompo._simplex.precision import couplings_of
-from skcompo._simplex.scatter import Scatter
+from skcompo._simplex.scatter import Scatter, floor_shares, share_scatter
 from skcompo._simplex.verdict import reproduces
 from skcompo._typing import Floats, Seed
 from skcompo.exceptions import PoorFitWarning
@@ -207,6 +207,9 @@ class CompositionalMaxEnt(CompositionalDensity):
             fit = methods.by_pseudolikelihood(problem)
             return fit.couplings, fit.converged
         return problem.gaussian.couplings, problem.gaussian.converged
+
+    def _floored_scatter(self, shares: Floats) -> Scatter:
+        return floor_shares(share_scatter(shares, None), shares, None)
 
     def _pose(
         self,

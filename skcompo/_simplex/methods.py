@@ -22,7 +22,6 @@ from skcompo._simplex.scatter import (
     share_scale,
     share_scatter,
     smallest_sd,
-    total_weight,
 )
 from skcompo._simplex.verdict import looks_plausible, reproduces
 from skcompo._typing import Floats, Seed

@@ -7,8 +7,8 @@ from scipy.special import expit, logsumexp, softmax
 from scipy.stats import qmc
 
 from skcompo._simplex.chains import Chains
-from skcompo._simplex.proposal import Mixture
 from skcompo._simplex.propagation import Peak
+from skcompo._simplex.proposal import Mixture
 from skcompo._typing import Floats
 
 _BATCH = 4096

@@ -13,7 +13,6 @@ from skcompo._simplex.lbfgs import minimize_rows
 from skcompo._simplex.linalg import (
     Hyperplane,
     cholesky,
-    invert_factored,
     invert_triangle,
     log_determinant,
     solve_factored,

@@ -1,6 +1,6 @@
 """A Gaussian approximation to one peak of a given density, by expectation propagation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,7 +35,10 @@ class Peak:
 
     @cached_property
     def cavities(self) -> Floats:
-        """Each part's precision without its own site, in units of its variance."""
+        """Each part's precision without its own site, in units of its variance.
+
+        A convex remainder counts as flat, or the part would leave this peak for a far corner.
+        """
         return np.maximum(1 - self.sites * self.sd**2, 0)
 
     @cached_property
@@ -43,6 +46,12 @@ class Peak:
         """Each part's density, in SDs from the mean, with its site undone and its boundary back."""
         slopes, low = self.pressures * self.sd, np.maximum(-self.mean / self.sd, -40)
         return interval_moments(slopes, -self.cavities / 2, low, 40.0)
+
+    @cached_property
+    def misfit(self) -> float:
+        """How far those marginals are from the Gaussian's own. It is 0 at convergence."""
+        moments = self.marginals
+        return float(max(np.abs(moments.mean).max(), np.abs(np.log(moments.variance)).max()))
 
     @cached_property
     def log_mass(self) -> float:
@@ -85,30 +94,40 @@ def make_peak(exponent: Exponent, mean: Floats, sites: Floats, pressures: Floats
 
 
 def propagate(exponent: Exponent, summit: Floats) -> Peak | None:
-    """Refine the sites, from a result of ``climb``, until each part's two marginals agree."""
-    peak = make_peak(exponent, summit, 1 / summit**2, -1 / summit)
+    """Refine the sites, from a result of ``climb``, until each part's two marginals agree.
+
+    On a shallow peak of a convex exponent they may never do so: the closest state is returned.
+    """
+    best = peak = make_peak(exponent, summit, 1 / summit**2, -1 / summit)
+    if best is None or peak is None:
+        return None
     damping = 1.0
-    for _ in range(_MOST_ROUNDS if peak else 0):
-        assert peak is not None
-        moments = peak.marginals
-        misfit = max(np.abs(moments.mean).max(), np.abs(moments.variance - 1).max())
-        if misfit < 1e-5 or damping < 1e-3:
+    for _ in range(_MOST_ROUNDS):
+        if best.misfit < 1e-5 or damping < 0.01:
             break
-        wanted = np.maximum(1 / moments.variance - peak.cavities, 0) / peak.sd**2
-        # Distant boundaries do not affect each other, so their sites need no damping.
-        rate = damping * np.where(peak.mean > 4 * peak.sd, 1.0, _DAMPING)
-        sites = peak.sites + rate * (wanted - peak.sites)
-        push = rate * moments.mean / (moments.variance * peak.sd)
-        moved = make_peak(exponent, peak.mean, sites, peak.pressures)
-        if moved is not None:
-            shift = moved.covariance @ push
-            if np.all(peak.mean + shift > 0):
-                pressures = peak.pressures - push + sites * shift
-                mean = peak.mean + shift
-                peak = Peak(exponent, mean, moved.covariance, sites, pressures, moved.log_volume)
-                continue
-        damping /= 2
-    return peak
+        moved = _update(peak, damping)
+        if moved is None or moved.misfit > 4 * best.misfit:
+            peak, damping = best, damping / 2
+        else:
+            peak = moved
+            best = peak if peak.misfit < best.misfit else best
+    return best
+
+
+def _update(peak: Peak, damping: float) -> Peak | None:
+    moments = peak.marginals
+    wanted = np.maximum(peak.sites + (1 / moments.variance - 1) / peak.sd**2, 0)
+    # Distant boundaries do not affect each other, so their sites need no damping.
+    rate = damping * np.where(peak.mean > 4 * peak.sd, 1.0, _DAMPING)
+    sites = peak.sites + rate * (wanted - peak.sites)
+    push = rate * moments.mean / (moments.variance * peak.sd)
+    moved = make_peak(peak.exponent, peak.mean, sites, peak.pressures)
+    if moved is None:
+        return None
+    shift = moved.covariance @ push
+    if not np.all(peak.mean + shift > 0):
+        return None
+    return replace(moved, mean=peak.mean + shift, pressures=peak.pressures - push + sites * shift)
 
 
 def climb(exponent: Exponent, start: Floats) -> Floats:
@@ -129,17 +148,16 @@ def climb(exponent: Exponent, start: Floats) -> Floats:
         if step @ gradient < 1e-6:
             break
         step[pivot] = -step.sum()
-        # Of a ladder of step lengths that stay inside the simplex, take the best.
-        lengths = 2.0 ** np.arange(-12, 4)
+        # Go up a ladder of step lengths, stopping at the first top so as not to leap a valley.
         limit = 1 / max(-(step / shares).min(), 1e-300)
-        lengths = np.append(lengths[lengths < 0.99 * limit], np.multiply([0.5, 0.9, 0.99], limit))
-        gains = lengths * (
-            step @ (slope - slope[pivot]) - lengths / 2 * (step @ exponent.stiffness @ step)
-        )
+        lengths = np.unique(np.minimum(2.0 ** np.arange(-12, 5), 0.9 * limit))
+        curvature = step @ exponent.stiffness @ step
+        gains = lengths * (step @ (slope - slope[pivot]) - lengths / 2 * curvature)
         gains += np.log1p(np.outer(lengths, step / shares)).sum(axis=1)
-        if gains.max() <= 0:
+        top = np.argmax(np.diff(gains, append=-np.inf) < 0)
+        if gains[top] <= 0:
             break
-        shares = shares + lengths[gains.argmax()] * step
+        shares = shares + lengths[top] * step
     return shares
 
 

@@ -7,12 +7,11 @@ parts still to come are stood in for by a peak's Gaussian sites.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import log_ndtr, logsumexp, ndtri_exp, softmax
 
 from skcompo._simplex.exponent import Exponent, deviations
 from skcompo._simplex.kernels import interval_moments
-from skcompo._simplex.linalg import cholesky, invert_triangle
+from skcompo._simplex.linalg import cholesky
 from skcompo._simplex.propagation import Peak, make_peak
 from skcompo._typing import Floats
 

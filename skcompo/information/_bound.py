@@ -191,8 +191,8 @@ def balanced_pair_accuracy(evidence: Evidence, uniform: Calibration) -> Floats:
     return np.clip(pcd, 0, 1)
 
 
-def confusion_counts(evidence: Evidence, calibration: Calibration) -> Integers:
+def confusion_counts(scores: Floats, codes: Integers, calibration: Calibration) -> Integers:
     """Cells by true input (rows) and by most probable input (columns)."""
-    m = len(evidence.scores)
-    logits = calibration.temperature * evidence.scores + calibration.intercepts[:, None]
-    return np.bincount(evidence.codes * m + logits.argmax(axis=0), minlength=m * m).reshape(m, m)
+    m = len(scores)
+    logits = calibration.temperature * scores + calibration.intercepts[:, None]
+    return np.bincount(codes * m + logits.argmax(axis=0), minlength=m * m).reshape(m, m)

@@ -162,7 +162,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
             self.pcd_ = result.pcd
             self.confusion_matrix_ = result.confusion
             self.n_iter_ = result.n_iter
-            self.estimator_ = self._public_classifier(result.decoder.classifier)
+            self.estimator_ = self._public_classifier(result.decoder.classifier, cells)
         return self
 
     def predict_proba(self, X: Table) -> Floats:
@@ -235,7 +235,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         labels = pandas.Index(self.classes_[order], name="input")
         return pandas.DataFrame(self.pcd_[np.ix_(order, order)], index=labels, columns=labels)
 
-    def _public_classifier(self, fitted: Any) -> Any:
+    def _public_classifier(self, fitted: Any, cells: Cells) -> Any:
         if not isinstance(fitted, LogisticModel):
             return fitted
         if self.method == "slemi":
@@ -243,7 +243,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         else:
             classifier = clone(self.estimator or ResponseClassifier())
         classifier.set_params(side_variables=self.side_variables)
-        return as_fitted(classifier, fitted, self._layout, self.classes_)
+        return as_fitted(classifier, fitted, self._layout, cells)
 
     def _read(self, X: Table) -> tuple[Floats, Table]:
         check_is_fitted(self)

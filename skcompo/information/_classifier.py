@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from skcompo._fitting import all_or_nothing, make_generator
 from skcompo._parallel import one_blas_thread
 from skcompo._typing import Floats, Seed, Table
-from skcompo.information._cells import read_cells, usable_rows
+from skcompo.information._bound import PRIOR_SHARE, log_ratios, normalise
+from skcompo.information._cells import Cells, read_cells, usable_rows
 from skcompo.information._features import BASES
 from skcompo.information._folds import check_cv, make_folds
 from skcompo.information._selection import (
@@ -33,7 +34,7 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
 
     It tries three sets of features, each along a path of ridge penalties, on all columns and on
     those alone that differ between classes. It keeps the model that reveals most information
-    about cells held out from fitting.
+    about cells held out from fitting, and calibrates its probabilities on them.
 
     Parameters
     ----------
@@ -128,7 +129,7 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
                     ConvergenceWarning,
                     stacklevel=2,
                 )
-            self._keep(model, layout, cells.classes)
+            self._keep(model, layout, cells)
         return self
 
     def predict_proba(self, X: Table) -> Floats:
@@ -137,17 +138,23 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
         numbers, _ = read_table(self, X, self.side_variables, self._layout)
         usable_rows(numbers, self._layout, "raise")
         with one_blas_thread():
-            return self._model.probabilities(numbers).T
+            probabilities = self._model.probabilities(numbers)
+        if self._model.calibration is not None:
+            scores = log_ratios(probabilities, self._frequencies, PRIOR_SHARE)
+            at_equal_odds = self._model.calibration.log_posterior(scores)
+            probabilities = normalise(at_equal_odds + np.log(self._frequencies)[:, None])
+        return probabilities.T
 
     def predict(self, X: Table) -> NDArray[Any]:
         """The most probable class of each cell."""
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
 
-    def _keep(self, model: LogisticModel, layout: Layout, classes: NDArray[Any]) -> None:
+    def _keep(self, model: LogisticModel, layout: Layout, cells: Cells) -> None:
         self._model = model
         self._layout = layout
-        self.classes_ = classes
+        self._frequencies = cells.counts / len(cells.codes)
+        self.classes_ = cells.classes
         self.basis_ = model.basis
         self.alpha_ = model.alpha
         self.columns_ = layout.responses[model.features.responses.positions]
@@ -173,11 +180,11 @@ def read_search(classifier: ResponseClassifier) -> Search:
 
 
 def as_fitted(
-    classifier: ResponseClassifier, model: LogisticModel, layout: Layout, classes: NDArray[Any]
+    classifier: ResponseClassifier, model: LogisticModel, layout: Layout, cells: Cells
 ) -> ResponseClassifier:
     """Make an unfitted classifier hold a model that was chosen elsewhere."""
     classifier.n_features_in_ = len(layout.responses) + len(layout.side)
     if layout.names is not None and all(isinstance(name, str) for name in layout.names):
         classifier.feature_names_in_ = np.array(layout.names, dtype=object)
-    classifier._keep(model, layout, classes)
+    classifier._keep(model, layout, cells)
     return classifier

@@ -8,11 +8,9 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from skcompo._typing import Floats, Integers, Table
-from skcompo.information._bound import Calibration, Evidence, log_ratios, normalise
+from skcompo.information._bound import log_ratios, normalise
 from skcompo.information._selection import LogisticModel
 
-# An input this much rarer than usual, at some side value, counts as never applied there.
-_NEVER_APPLIED = 0.03
 _CELLS_FOR_FREQUENCIES = 300
 
 
@@ -77,41 +75,3 @@ def fit_decoder(
 def _decisions(classifier: Any, table: Table) -> Floats:
     decisions = np.asarray(classifier.decision_function(table), dtype=float)
     return np.array([-decisions, decisions]) / 2 if decisions.ndim == 1 else decisions.T
-
-
-@dataclass(frozen=True)
-class Conditioning:
-    """Removes what the side variables alone say about the input.
-
-    ``decoder`` reads the side variables only. The two calibrations turn its scores, and those of
-    the classifier that reads every column, into posteriors at the observed frequencies.
-    """
-
-    decoder: Decoder
-    side: Calibration
-    joint: Calibration
-
-    def scores(self, joint_scores: Floats, side_scores: Floats) -> Floats:
-        """log q(x | response, side) - log q(x | side)."""
-        given_side = self.side.log_posterior(side_scores)
-        scores = self.joint.log_posterior(joint_scores) - given_side
-        # For an input never applied at these side values the ratio is 0/0. Giving it the mean
-        # ratio of the others says nothing for it or against it.
-        applied = self._relative_frequency(given_side) > _NEVER_APPLIED
-        neutral = (np.exp(np.where(applied, scores, -np.inf)).sum(axis=0) + 1e-300) / applied.sum(
-            axis=0
-        )
-        return np.where(applied, scores, np.log(neutral))
-
-    def evidence(
-        self, scores: Floats, side_scores: Floats, codes: Integers, units: Integers | None
-    ) -> Evidence:
-        """Cells weighted by p(side) / p(side | input), as if the two were chosen independently."""
-        frequency = self._relative_frequency(self.side.log_posterior(side_scores))
-        own = frequency[codes, np.arange(len(codes))]
-        weights = np.where(own > _NEVER_APPLIED, 1 / np.maximum(own, _NEVER_APPLIED), 1.0)
-        # Both posteriors are calibrated already: sharpening could only amplify their mismatch.
-        return Evidence.gather(scores, codes, weights, units, max_temperature=1.0)
-
-    def _relative_frequency(self, log_posterior: Floats) -> Floats:
-        return np.exp(log_posterior) / self.side.distribution[:, None]

@@ -17,7 +17,8 @@ from skcompo.information._bound import (
     optimism,
 )
 from skcompo.information._cells import Cells
-from skcompo.information._decoders import Conditioning, Decoder, fit_decoder
+from skcompo.information._conditioning import Conditioning
+from skcompo.information._decoders import Decoder, fit_decoder
 from skcompo.information._dispatch import run_if_worthwhile
 from skcompo.information._folds import Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
@@ -65,8 +66,13 @@ def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement
     else:
         conditioning, evidence = None, Evidence.gather(scores, codes, units=units)
     measurement = _summarise(recipe, evidence)
-    converged &= measurement.converged
-    return replace(measurement, converged=converged, decoder=decoder, conditioning=conditioning)
+    return replace(
+        measurement,
+        converged=converged and measurement.converged,
+        confusion=confusion_counts(scores, codes, measurement.calibration),
+        decoder=decoder,
+        conditioning=conditioning,
+    )
 
 
 def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
@@ -80,19 +86,22 @@ def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
     best = maximise(None, uniform)
     gain = optimism(evidence, best, uniform, np.random.default_rng(recipe.seed))
     information = in_bits(given.value, given.distribution)
-    capacity = in_bits(max(best.value - gain, uniform.value), uniform.distribution)
+    uniform_se = evaluate(evidence, uniform)[1]
+    # Where there may be no information at all, what a better distribution adds is mostly luck.
+    trust = 1 - (uniform_se / uniform.value) ** 2 if uniform.value > uniform_se else 0.0
+    added = trust * max(best.value - gain - uniform.value, 0.0)
+    capacity = in_bits(uniform.value + added, uniform.distribution)
     return Measurement(
         capacity=max(capacity, information),
         capacity_se=float(np.hypot(evaluate(evidence, best)[1], gain)) * BITS_PER_NAT,
         optimism=gain * BITS_PER_NAT,
         optimal_distribution=best.distribution,
         information=information,
-        information_se=evaluate(evidence, given)[1] * BITS_PER_NAT,
+        information_se=(uniform_se if is_uniform else evaluate(evidence, given)[1]) * BITS_PER_NAT,
         calibration=given,
         n_iter=best.n_iter,
         converged=recipe.tol == 0 or all(fit.converged for fit in (uniform, given, best)),
         pcd=balanced_pair_accuracy(evidence, uniform),
-        confusion=confusion_counts(evidence, given),
     )
 
 

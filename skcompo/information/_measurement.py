@@ -7,7 +7,8 @@ import numpy as np
 
 from skcompo._typing import Floats, Integers
 from skcompo.information._bound import Calibration
-from skcompo.information._decoders import Conditioning, Decoder
+from skcompo.information._conditioning import Conditioning
+from skcompo.information._decoders import Decoder
 from skcompo.information._selection import Search
 
 BITS_PER_NAT = float(1 / np.log(2))

@@ -8,7 +8,14 @@ import numpy as np
 from scipy.special import chdtri
 
 from skcompo._typing import Floats, Integers
-from skcompo.information._bound import PRIOR_SHARE, Evidence, calibrate, log_ratios, normalise
+from skcompo.information._bound import (
+    PRIOR_SHARE,
+    Calibration,
+    Evidence,
+    calibrate,
+    log_ratios,
+    normalise,
+)
 from skcompo.information._dispatch import run_if_worthwhile
 from skcompo.information._features import BASES, Features, fit_features, marginal_features
 from skcompo.information._folds import Fold
@@ -40,6 +47,8 @@ class LogisticModel:
     fit: LogisticFit
     basis: str
     alpha: float
+    # From held-out cells, if there were any. Only a classifier that stands alone applies it.
+    calibration: Calibration | None = None
 
     def probabilities(self, X: Floats) -> Floats:
         """Shape (n_classes, n_cells)."""
@@ -199,8 +208,9 @@ class _Path:
         pooled = np.hstack(scores)
         evidence = Evidence.gather(pooled, codes[np.concatenate([test for _, test in self.folds])])
         fit = LogisticFit(whole.coef, n_iter=whole.n_iter, converged=whole.converged)
-        information = calibrate(evidence, np.full(m, 1 / m), tol=1e-5).value
-        return Trial(LogisticModel(features, fit, self.basis, alpha), pooled, information, (whole, *fits))
+        uniform = calibrate(evidence, np.full(m, 1 / m), tol=1e-5)
+        model = LogisticModel(features, fit, self.basis, alpha, uniform)
+        return Trial(model, pooled, uniform.value, (whole, *fits))
 
     def _seconds_per_fit(self) -> float:
         return self._design(0)[1].size * self.problem.n_classes * _SECONDS_PER_ENTRY

@@ -15,7 +15,8 @@ from skcompo.information._bound import (
     normalise,
 )
 from skcompo.information._cells import Cells
-from skcompo.information._decoders import Conditioning, Decoder, fit_decoder
+from skcompo.information._conditioning import Conditioning
+from skcompo.information._decoders import Decoder, fit_decoder
 from skcompo.information._dispatch import run_if_worthwhile
 from skcompo.information._kernels import alternate
 from skcompo.information._logistic import fit_logistic, pair_starts, pairwise_top_posterior
@@ -32,8 +33,12 @@ def measure_slemi(
     """In-sample figures. ``start``, from the same columns of more cells, only saves time."""
     if recipe.is_built_in and len(cells.side) == 0:
         return _measure_linear(recipe, cells, pcd, start)
-    evidence, decoder, conditioning, converged = _in_sample(recipe, cells)
-    measurement = replace(_summarise(recipe, evidence), decoder=decoder, conditioning=conditioning)
+    scores, evidence, decoder, conditioning, converged = _in_sample(recipe, cells)
+    measurement = _summarise(recipe, evidence)
+    confusion = confusion_counts(scores, cells.codes, measurement.calibration)
+    measurement = replace(
+        measurement, confusion=confusion, decoder=decoder, conditioning=conditioning
+    )
     if not pcd:
         return replace(measurement, converged=measurement.converged and converged)
     m = len(cells.classes)
@@ -72,6 +77,9 @@ def _measure_linear(
     scores = log_ratios(normalise(model.fit.coef.T @ design.T), decoder.frequencies, _PRIOR_SHARE)
     evidence = Evidence.gather(scores, cells.codes, units=cells.groups)
     measurement = _summarise(recipe, evidence)
+    if start is None:
+        confusion = confusion_counts(scores, cells.codes, measurement.calibration)
+        measurement = replace(measurement, confusion=confusion)
     converged = measurement.converged and model.fit.converged
     if not pcd:
         return replace(measurement, decoder=decoder, converged=converged)
@@ -109,7 +117,6 @@ def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
         calibration=given,
         n_iter=n_iter,
         converged=converged or recipe.tol == 0,
-        confusion=confusion_counts(evidence, given),
     )
 
 
@@ -118,7 +125,9 @@ def _at(distribution: Floats) -> Calibration:
     return Calibration(np.nan, distribution, 1.0, np.log(distribution + 1e-300))
 
 
-def _in_sample(recipe: Recipe, cells: Cells) -> tuple[Evidence, Decoder, Conditioning | None, bool]:
+def _in_sample(
+    recipe: Recipe, cells: Cells
+) -> tuple[Floats, Evidence, Decoder, Conditioning | None, bool]:
     m = len(cells.classes)
     if recipe.is_built_in:
         decoder = _linear_decoder(Problem(cells.X, cells.side, cells.codes, m))
@@ -128,7 +137,7 @@ def _in_sample(recipe: Recipe, cells: Cells) -> tuple[Evidence, Decoder, Conditi
         )
     scores = decoder.scores(cells.X if recipe.is_built_in else cells.table)
     if len(cells.side) == 0:
-        return Evidence.gather(scores, cells.codes, units=cells.groups), decoder, None, True
+        return scores, Evidence.gather(scores, cells.codes, units=cells.groups), decoder, None, True
     side = cells.X[:, cells.side]
     side_decoder = _linear_decoder(Problem(side, cells.side[:0], cells.codes, m))
     conditioning = Conditioning(side_decoder, _at(decoder.frequencies), _at(decoder.frequencies))
@@ -137,7 +146,7 @@ def _in_sample(recipe: Recipe, cells: Cells) -> tuple[Evidence, Decoder, Conditi
     evidence = conditioning.evidence(scores, side_scores, cells.codes, cells.groups)
     models = (decoder.classifier, side_decoder.classifier)
     converged = all(model.fit.converged for model in models if isinstance(model, LogisticModel))
-    return evidence, decoder, conditioning, converged
+    return scores, evidence, decoder, conditioning, converged
 
 
 def _linear_decoder(problem: Problem) -> Decoder:
@@ -149,5 +158,5 @@ def _refit_pair(recipe: Recipe, cells: Cells, a: int, b: int) -> tuple[float, bo
     """The mean top posterior of two equally likely inputs."""
     pair = cells.take(np.flatnonzero((cells.codes == a) | (cells.codes == b)))
     pair = replace(pair, codes=(pair.codes == b).astype(np.intp), classes=cells.classes[[a, b]])
-    evidence, _, _, converged = _in_sample(recipe, pair)
+    _, evidence, _, _, converged = _in_sample(recipe, pair)
     return float(evidence.input_means(normalise(evidence.scores).max(axis=0)).mean()), converged

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from skcompo._extras import import_extra
 from skcompo._pipelines import fitted_density
+from skcompo._simplex.precision import has_couplings
 from skcompo._typing import Floats, Integers, Table
-
-# With fewer parts, the parts' own terms absorb every interaction and all couplings are 0.
-FEWEST_COUPLED_PARTS = 4
 
 
 def edges(model: Any) -> Table:
@@ -113,7 +111,7 @@ def _ranked_pairs(density: Any) -> tuple[Integers, Integers, Floats]:
     rows, columns = np.triu_indices(len(density.couplings_), k=1)
     weights = density.couplings_[rows, columns]
     kept = np.arange(len(weights))
-    if len(density.couplings_) < FEWEST_COUPLED_PARTS:
+    if not has_couplings(len(density.couplings_)):
         warnings.warn(
             "With three parts or fewer, direct couplings cannot be told from the parts' own "
             "terms, and are all 0. Pairs are reported by their interaction K instead.",

@@ -1,0 +1,233 @@
+"""Which edges of a network differ between two conditions."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import false_discovery_control
+from sklearn.utils import check_scalar
+
+from skcompo._composition import close_rows
+from skcompo._fitting import make_generator
+from skcompo._parallel import one_blas_thread
+from skcompo._typing import Booleans, Floats, Seed, Table
+from skcompo.network._edges import pair_table
+from skcompo.network._refitting import (
+    Refits,
+    check_fraction,
+    gather,
+    prepare_study,
+    read_labels,
+    with_penalty,
+)
+from skcompo.network._relabelling import Design
+from skcompo.network._repeating import Repeater
+from skcompo.network._unshrunk import contrast, contrast_penalty
+
+_FEWEST_ROWS = 3
+_ZERO_GAP = 0.05
+
+
+@one_blas_thread()
+def compare(
+    estimator: Any,
+    X: Table,
+    y: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    n_permutations: int = 199,
+    fdr: float = 0.05,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+) -> Table:
+    """Test which couplings differ between two conditions, by permuting the conditions.
+
+    The statistic is the change in a pair's partial correlation, under a light penalty of the
+    test's own: a strong one would spread a real change over the neighbouring pairs. It is divided
+    by its spread over the permutations, and ranked among those of all pairs in all permutations.
+    So a few hundred permutations give p-values small enough for thousands of pairs.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A density: bare, at the end of a Pipeline, or the winner of a fitted search. It is not
+        modified. Transformers and "auto" settings are fitted once, to both conditions together.
+        Its penalty shapes the reported couplings, but not the test.
+    X : array-like or sparse matrix of shape (n_samples, n_parts)
+        The table, as the estimator takes it.
+    y : array-like of shape (n_samples,)
+        The condition of each row: two distinct labels.
+    groups : array-like of shape (n_samples,), default=None
+        The subject, site or cage of each row. A group changes condition as a whole. One that was
+        measured under both conditions has the two swapped instead, as in a paired test.
+    strata : array-like of shape (n_samples,), default=None
+        The batch or matched set of each row. Conditions are exchanged only within one.
+    n_permutations : int, default=199
+        How many permutations to draw. No q-value can be below about ``1 / (n_permutations + 1)``
+        when a single pair differs.
+    fdr : float, default=0.05
+        The false-discovery rate at which pairs are marked ``significant``.
+    n_jobs : int, default=None
+        Number of workers. The result does not depend on it.
+    random_state : int, Generator or RandomState, default=0
+        Seeds the permutations.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    differences : DataFrame
+        Every pair of parts, most significant first: ``source`` and ``target``; the coupling
+        under each condition, as ``coupling_<label>``; their ``difference``, second minus first;
+        the ``statistic``; ``p_value``; ``q_value``, by Benjamini and Hochberg's method; and
+        ``significant``. Conditions are in sorted order, or in that of their categories.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcompo import LogitNormalCompositional
+    >>> from skcompo.network import compare
+    >>> logs = np.random.default_rng(0).normal(size=(300, 10))
+    >>> logs[150:, 1] += logs[150:, 0]
+    >>> y = ["before"] * 150 + ["after"] * 150
+    >>> table = compare(LogitNormalCompositional(l1_ratio=1), np.exp(logs), y, n_permutations=39)
+    >>> table.query("significant")[["source", "target"]]
+      source target
+    0     x0     x1
+    """
+    check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
+    check_fraction(fdr, "fdr")
+    conditions, in_second = _read_conditions(y, np.shape(X)[0])
+    design = Design.read(in_second, groups, strata)
+    _check_resolution(design, n_permutations, fdr)
+    # Both conditions get the penalty that suits the smaller, so that shrinkage does not differ.
+    n_smaller = int(min(in_second.sum(), (~in_second).sum()))
+    study = prepare_study(estimator, X, row_weight=n_smaller / len(in_second))
+    density = with_penalty(study.density, study.density.alpha_)
+    light = contrast_penalty(n_smaller, len(study.names))
+    seeds = make_generator(random_state).integers(2**63, size=n_permutations).tolist()
+    _warn_if_zeros_differ(study.zero_fractions, in_second, conditions)
+
+    repeater = Repeater(n_jobs, verbose)
+    fits = [density._fit_network(study.shares[rows]) for rows in (~in_second, in_second)]
+    first, second = repeater.record(gather(fits)).astype(np.float64)
+    observed = repeater.record(_relabelled_contrast(density, light, study.shares, design, None))
+    aligned = _align_abundances(study.shares, design, seeds)
+    permuted = repeater.run(
+        _relabelled_contrast, (density, light, aligned, design), seeds, "Permutations"
+    )
+    repeater.warn_if_unconverged()
+
+    scores, p_values = _pooled_test(np.vstack([observed, permuted[:, 0]]))
+    q_values = false_discovery_control(p_values)
+    values = {
+        f"coupling_{conditions[0]}": first,
+        f"coupling_{conditions[1]}": second,
+        "difference": second - first,
+        "statistic": observed[0].astype(np.float64),
+        "p_value": p_values,
+        "q_value": q_values,
+        "significant": q_values <= fdr * (1 + 1e-12),
+    }
+    order = np.argsort(-scores, kind="stable")
+    rows, columns = np.triu_indices(len(study.names), k=1)
+    ordered = {name: column[order] for name, column in values.items()}
+    return pair_table(study.names, rows[order], columns[order], **ordered)
+
+
+def _read_conditions(y: ArrayLike, n_rows: int) -> tuple[list[Any], Booleans]:
+    """The two labels in order, and which rows have the second."""
+    labels, codes = read_labels(y, "y", n_rows)
+    if len(labels) != 2:
+        raise ValueError(
+            f"y must hold exactly two conditions, but has {len(labels)}, starting with "
+            f"{labels[:5]}. Pass the rows of the two that you want to compare."
+        )
+    for label, count in zip(labels, np.bincount(codes), strict=True):
+        if count < _FEWEST_ROWS:
+            raise ValueError(
+                f"Condition {label!r} has {count} rows, and a network needs {_FEWEST_ROWS} or more."
+            )
+    categories: Any = getattr(getattr(y, "dtype", None), "categories", None)
+    if hasattr(categories, "tolist"):
+        ordered = [label for label in categories if label in labels]
+    else:
+        ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return ordered, codes == labels.index(ordered[1])
+
+
+def _check_resolution(design: Design, n_permutations: int, fdr: float) -> None:
+    n_arrangements = design.count_arrangements()
+    if n_arrangements == 1:
+        raise ValueError(
+            "No stratum holds both conditions, so there is nothing to permute: the conditions "
+            "cannot be told from the strata. Use coarser strata, or none."
+        )
+    if n_arrangements * fdr < 1 + design.is_balanced():
+        problem = (
+            f"The conditions can be assigned in only {n_arrangements:.0f} ways, too few to find "
+            f"a change at fdr={fdr}. That takes more independent samples or groups."
+        )
+    elif (n_permutations + 1) * fdr < 1:
+        problem = (
+            f"{n_permutations} permutations are too few to find a single changed edge at "
+            f"fdr={fdr}. Raise n_permutations to {np.ceil(1 / fdr):.0f} or more."
+        )
+    else:
+        return
+    warnings.warn(problem, UserWarning, stacklevel=4)
+
+
+def _warn_if_zeros_differ(fractions: Floats, in_second: Booleans, conditions: list[Any]) -> None:
+    first, second = fractions[~in_second], fractions[in_second]
+    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
+    if abs(first.mean() - second.mean()) > max(_ZERO_GAP, 2 * error):
+        warnings.warn(
+            f"The share of zeros is {first.mean():.0%} under {conditions[0]!r} and "
+            f"{second.mean():.0%} under {conditions[1]!r}. Sequencing depth alone can do that, "
+            "and then edges differ for no biological reason. Subsample the counts to one depth, "
+            "or keep only the parts that are common under both conditions.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def _relabelled_contrast(
+    density: Any, alpha: float, shares: Floats, design: Design, seed: int | None
+) -> Refits:
+    in_second = design.draw(seed)
+    return gather([contrast(density, shares[~in_second], shares[in_second], alpha)])
+
+
+def _align_abundances(shares: Floats, design: Design, seeds: list[int]) -> Floats:
+    """Rescale the parts to the same typical abundance under both conditions, if they differ.
+
+    Otherwise a permutation mixes two clouds, and its networks are unlike either condition's.
+    Where no difference shows, the rows are left alone and the test stays exact.
+    """
+    present = shares > 0
+    logs = np.log(np.where(present, shares, 1.0))
+    logs -= logs.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+    logs *= present
+    scale = np.maximum(np.sum(logs**2, axis=0), 1e-12)
+    shifts = np.array([np.sum((design.draw(seed) @ logs) ** 2 / scale) for seed in [None, *seeds]])
+    if np.mean(shifts[1:] >= shifts[0] * (1 - 1e-9)) > 0.01:
+        return shares
+    in_second, aligned = design.draw(None), shares.copy()
+    for rows in (~in_second, in_second):
+        aligned[rows] /= np.exp(logs[rows].sum(axis=0) / np.maximum(present[rows].sum(axis=0), 1))
+    return close_rows(aligned)
+
+
+def _pooled_test(changes: Floats) -> tuple[Floats, Floats]:
+    """Scores and p-values of the first row, among all rows. No step tells that row apart."""
+    scores = np.abs(changes - changes.mean(axis=0))
+    spread = np.sqrt(np.mean(scores**2, axis=0))
+    # The added term steadies spreads that rest on few permutations, or that are all but zero.
+    scores /= spread + np.mean(spread) / 2 + 1e-30
+    pool = np.sort(scores, axis=None)
+    return scores[0], 1 - np.searchsorted(pool, scores[0] * (1 - 1e-5)) / pool.size

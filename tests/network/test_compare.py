@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+
+from benchmarks.network_inference import study
+from skcompo import LogitNormalCompositional
+from skcompo.network import compare
+from skcompo.preprocessing import ZeroReplacer
+
+MODEL = LogitNormalCompositional()
+NOISE = np.random.default_rng(0).lognormal(size=(60, 6))
+HALVES = np.repeat(["control", "treated"], 30)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"sizes": (15, 80), "shift": 2.0}, {"sizes": (10, 10), "copies": 6}], ids=str
+)
+def test_false_discoveries_are_rare_when_networks_are_the_same(options):
+    false = [study("logit-normal", seed, n_parts=6, **options)[0] for seed in range(20)]
+    # At a true rate of 0.1, six or more of twenty has a chance of 1%.
+    assert sum(false) <= 5
+
+
+@pytest.mark.parametrize("model", ["logit-normal", "max-ent"])
+def test_planted_changes_are_found_and_do_not_spread(model):
+    options = {"sizes": (1000, 1000), "n_changed": 3, "shift": 1.0}
+    false, found = np.mean([study(model, seed, **options) for seed in range(4)], axis=0)
+    assert found == 1
+    assert false <= 0.25
+
+
+def test_few_permutations_resolve_one_edge_among_many():
+    logs = np.random.default_rng(0).normal(size=(600, 50))
+    logs[300:, 1] += logs[300:, 0]
+    table = compare(MODEL, np.exp(logs), np.arange(600) >= 300, n_permutations=19)
+    (found,) = table[table.significant].itertuples()
+    assert (found.source, found.target) == ("x0", "x1")
+    assert found.difference > 0 and found.statistic > 0
+    assert found.p_value == pytest.approx(1 / (20 * 1225))
+
+
+def test_strata_remove_a_batch_effect():
+    rng = np.random.default_rng(0)
+    batch, logs = np.arange(400) >= 200, rng.normal(size=(400, 8))
+    logs[:, 1] += np.where(batch, 1, -1) * logs[:, 0]
+    y = rng.random(400) < np.where(batch, 0.85, 0.15)
+    assert compare(MODEL, np.exp(logs), y, n_permutations=39).significant.any()
+    assert not compare(MODEL, np.exp(logs), y, strata=batch, n_permutations=39).significant.any()
+
+
+def test_couplings_are_each_conditions_own_and_labels_only_name_them():
+    table = compare(MODEL, NOISE, HALVES, n_permutations=19)
+    pairs = tuple(table[end].str[1:].astype(int) for end in ("source", "target"))
+    treated = LogitNormalCompositional().fit(NOISE[30:]).couplings_
+    assert_allclose(table.coupling_treated, treated[pairs], atol=1e-6)
+    assert_allclose(table.difference, table.coupling_treated - table.coupling_control)
+    for y in (pd.Categorical(HALVES, ["treated", "x", "control"]), pl.Series(HALVES == "control")):
+        swapped = compare(MODEL, NOISE, y, n_permutations=19)
+        assert_allclose(swapped.difference, -table.difference)
+        assert_array_equal(swapped.p_value, table.p_value)
+
+
+@pytest.mark.parametrize("model", [MODEL, make_pipeline(ZeroReplacer(), MODEL)], ids=repr)
+def test_unequal_depth_warns(model):
+    depth = np.repeat([8, 1000], 30)
+    counts = np.random.default_rng(0).multinomial(depth, NOISE / NOISE.sum(axis=1, keepdims=True))
+    with pytest.warns(UserWarning, match="share of zeros is .* 'control' and 0% under 'treated'"):
+        compare(model, counts, HALVES, n_permutations=19)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"groups": np.arange(60) // 10}, "only 20 ways"), ({"n_permutations": 9}, "too few")],
+)
+def test_a_test_that_cannot_succeed_warns(options, message):
+    with pytest.warns(UserWarning, match=message):
+        compare(MODEL, NOISE, HALVES, **{"n_permutations": 19, **options})
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (np.arange(60) % 3, {}, "exactly two conditions"),
+        (np.arange(60) < 2, {}, "Condition True has 2 rows"),
+        (HALVES[1:], {}, "60 rows"),
+        (pd.Series(HALVES).mask(np.arange(60) == 4), {}, "y is missing .* row 4"),
+        (HALVES, {"strata": HALVES}, "nothing to permute"),
+        (HALVES, {"groups": np.arange(60) // 2, "strata": np.arange(60) % 2}, "Group 0 has rows"),
+        (HALVES, {"fdr": 5}, "between 0 and 1"),
+    ],
+)
+def test_bad_input(y, options, message):
+    with pytest.raises(ValueError, match=message):
+        compare(MODEL, NOISE, y, **options)

@@ -1,0 +1,84 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from skcompo import CompositionalMaxEnt, LogitNormalCompositional
+from skcompo.datasets import make_maxent
+from skcompo.network import edges, to_networkx
+from skcompo.preprocessing import CLR, PrevalenceFilter, ZeroReplacer
+
+TABLE = pd.DataFrame(make_maxent(200, 6, random_state=0).data, columns=list("abcdef"))
+
+
+def nodes(table):
+    return set(table.source) | set(table.target)
+
+
+@pytest.mark.parametrize("density", [CompositionalMaxEnt, LogitNormalCompositional])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_table_matches_the_matrices(density, l1_ratio):
+    model = density(0.1, l1_ratio=l1_ratio).fit(TABLE)
+    table = edges(model)
+    pairs = tuple(TABLE.columns.get_indexer(table[end]) for end in ("source", "target"))
+    assert_array_equal(table.coupling, model.couplings_[pairs])
+    assert_array_equal(table.interaction, model.interactions_[pairs])
+    assert table.coupling.abs().is_monotonic_decreasing
+    assert len(table) == np.count_nonzero(np.triu(model.couplings_))
+    assert (len(table) < 15) == (l1_ratio == 1)
+
+
+def test_empty_network():
+    model = LogitNormalCompositional(10, l1_ratio=1).fit(TABLE)
+    assert edges(model).shape == (0, 4)
+    assert list(to_networkx(model)) == list("abcdef")
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_names_pass_through_nested_pipelines_and_searches(output):
+    cleaning = make_pipeline(PrevalenceFilter(), "passthrough", ZeroReplacer())
+    search = GridSearchCV(LogitNormalCompositional(), {"alpha": [0.1, 1]}, cv=2)
+    model = make_pipeline(cleaning, search).set_output(transform=output)
+    assert nodes(edges(model.fit(TABLE.assign(b=0)))) == set("acdef")
+
+
+def test_a_step_that_hides_names_gives_positions_not_wrong_names():
+    reverse = FunctionTransformer(lambda X: np.asarray(X)[:, ::-1])
+    model = make_pipeline(reverse, LogitNormalCompositional()).fit(TABLE)
+    assert nodes(edges(model)) == {f"x{i}" for i in range(6)}
+
+
+@pytest.mark.parametrize("labels", [[50, 40, 30, 20, 10, 0], [1, "b", 2.5, "d", "e", "f"]])
+def test_labels_keep_their_type(labels):
+    model = LogitNormalCompositional().fit(TABLE.set_axis(labels, axis=1))
+    assert nodes(edges(model)) == set(labels)
+
+
+def test_three_parts_are_ranked_by_interaction():
+    model = CompositionalMaxEnt().fit(TABLE[["a", "b", "c"]])
+    with pytest.warns(UserWarning, match="three parts or fewer"):
+        table, graph = edges(model), to_networkx(model)
+    assert len(table) == 3 and table.interaction.abs().is_monotonic_decreasing
+    assert graph["a"]["b"]["weight"] == model.interactions_[0, 1]
+
+
+def test_graphml_round_trip_keeps_awkward_and_repeated_labels(tmp_path):
+    labels = ["<Ca & Mg>", "unknown", "unknown", "unknown (2)", 7, "$β$"]
+    model = CompositionalMaxEnt().fit(TABLE.set_axis(labels, axis=1))
+    nx.write_graphml(to_networkx(model), tmp_path / "network.graphml")
+    graph = nx.read_graphml(tmp_path / "network.graphml")
+    assert list(graph) == ["<Ca & Mg>", "unknown", "unknown (3)", "unknown (2)", "7", "$β$"]
+    assert_array_equal(nx.to_numpy_array(graph), model.couplings_)
+    assert graph.nodes["7"] == {"mean_share": model.mean_[4], "field": model.fields_[4]}
+
+
+def test_other_models_are_refused():
+    with pytest.raises(NotFittedError):
+        edges(LogitNormalCompositional())
+    with pytest.raises(TypeError, match="CLR has no network"):
+        edges(CLR().fit(TABLE))

@@ -16,6 +16,7 @@ from skcompo._typing import Booleans, Floats, Seed, Table
 from skcompo.network._edges import pair_table
 from skcompo.network._refitting import (
     Refits,
+    Repeater,
     check_fraction,
     gather,
     prepare_study,
@@ -23,7 +24,6 @@ from skcompo.network._refitting import (
     with_penalty,
 )
 from skcompo.network._relabelling import Design
-from skcompo.network._repeating import Repeater
 from skcompo.network._unshrunk import contrast, contrast_penalty
 
 _FEWEST_ROWS = 3

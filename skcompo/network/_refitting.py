@@ -1,7 +1,7 @@
 """What ``stability`` and ``compare`` share: one preprocessed table, refitted many times."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from numbers import Real
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from skcompo._composition import close_rows, read_numbers, refuse_missing_labels
@@ -18,6 +19,7 @@ from skcompo._pipelines import names_after, split_steps
 from skcompo._simplex.precision import has_couplings
 from skcompo._typing import Floats, Integers, Table
 from skcompo.exceptions import PoorFitWarning
+from skcompo.information._dispatch import run_timed
 from skcompo.preprocessing import ZeroReplacer
 
 # The couplings above the diagonal from one or more fits, and how many did not converge.
@@ -33,6 +35,45 @@ class Study:
     names: NDArray[np.object_]
     density: Any
     zero_fractions: Floats  # Of each row, before any replacement.
+
+
+@dataclass
+class Repeater:
+    """Runs a refit once for each seed, and keeps count of the fits that did not converge.
+
+    Each refit draws from its own seed, so how they are scheduled cannot change the result.
+    """
+
+    n_jobs: int | None
+    verbose: int
+    n_fits: int = 0
+    n_unconverged: int = 0
+
+    def run(
+        self, refit: Callable[..., Refits], arguments: tuple[Any, ...], seeds: list[int], title: str
+    ) -> NDArray[np.float32]:
+        """Stack the matrices of ``refit(*arguments, seed)`` along a new first axis."""
+        tasks = [(*arguments, seed) for seed in seeds]
+        results = run_timed(
+            refit, tasks, n_jobs=self.n_jobs, verbose=self.verbose, description=title
+        )
+        return np.array([self.record(result) for result in results])
+
+    def record(self, result: Refits) -> NDArray[np.float32]:
+        """Count the fits of a result, and return their matrices."""
+        pairs, n_unconverged = result
+        self.n_fits += len(pairs)
+        self.n_unconverged += n_unconverged
+        return pairs
+
+    def warn_if_unconverged(self) -> None:
+        if self.n_unconverged:
+            warnings.warn(
+                f"{self.n_unconverged} of {self.n_fits} refits did not converge. "
+                "Raise the density's max_iter, or keep fewer parts.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
 
 def prepare_study(estimator: Any, X: Table, row_weight: float | None = None) -> Study:

@@ -17,6 +17,7 @@ from skcompo._typing import Floats, Integers, Seed, Table
 from skcompo.network._edges import pair_table
 from skcompo.network._refitting import (
     Refits,
+    Repeater,
     Study,
     check_fraction,
     gather,
@@ -24,7 +25,6 @@ from skcompo.network._refitting import (
     read_labels,
     with_penalty,
 )
-from skcompo.network._repeating import Repeater
 from skcompo.network._unshrunk import interval_penalty, unshrunk_couplings
 
 _FEWEST_UNITS = 4

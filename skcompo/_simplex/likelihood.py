@@ -10,6 +10,7 @@ import numpy as np
 
 from skcompo._simplex.exponent import Exponent
 from skcompo._simplex.kernels import interval_moments
+from skcompo._simplex.linalg import extrapolate
 from skcompo._simplex.precision import Precision
 from skcompo._typing import Floats
 
@@ -80,8 +81,5 @@ def _next_sites(
         trail.clear()
     trail.append((sites + _DAMPING * change, change))
     del trail[:-_MEMORY]
-    if len(trail) == 1:
-        return trail[-1][0]
-    steps, changes = np.diff(trail, axis=0).transpose(1, 2, 0)
-    mixture = np.linalg.lstsq(changes * variances[:, None], change * variances, rcond=1e-6)[0]
-    return np.maximum(trail[-1][0] - steps @ mixture, 0)
+    points, changes = np.array(trail).swapaxes(0, 1)
+    return np.maximum(extrapolate(points, changes * variances), 0)

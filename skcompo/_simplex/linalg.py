@@ -54,3 +54,11 @@ class Hyperplane:
         embedded = np.outer(-self._mirror, self._mirror[:-1] @ vectors)
         embedded[:-1] += vectors
         return embedded
+
+
+def extrapolate(points: Floats, residuals: Floats) -> Floats:
+    """Anderson's guess at a fixed point: the blend of rows whose residuals cancel best."""
+    gram = residuals @ residuals.T
+    gram = gram / (np.trace(gram) + 1e-300) + 1e-12 * np.eye(len(gram))
+    blend = np.linalg.solve(gram, np.ones(len(gram)))
+    return blend @ points / blend.sum()

@@ -5,7 +5,7 @@ from pandas.testing import assert_frame_equal
 
 from skcompo import CompositionalMaxEnt
 from skcompo.datasets import make_maxent
-from skcompo.network import _repeating, compare, stability
+from skcompo.network import compare, stability
 
 X = make_maxent(200, 6, random_state=0).data
 
@@ -23,18 +23,19 @@ def assert_same_as_serial(results):
         assert_frame_equal(result, expected, check_exact=True)
 
 
-@pytest.mark.parametrize("threshold", ["_THREADS_FROM_EACH", "_PROCESSES_FROM"])
-def test_workers_do_not_change_the_result(threshold, monkeypatch):
-    monkeypatch.setattr(_repeating, threshold, 0)
-    assert_same_as_serial(both(n_jobs=2))
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_workers_do_not_change_the_result(backend):
+    with parallel_config(backend=backend, n_jobs=2):
+        results = both()
+    assert_same_as_serial(results)
 
 
-def test_dask_backend_with_progress_bars(monkeypatch, capsys):
+def test_dask_backend_with_progress_bars(capsys):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(_repeating, "_PROCESSES_FROM", 0)
     cluster = {"processes": False, "n_workers": 1, "threads_per_worker": 2}
     with distributed.Client(dashboard_address=None, **cluster), parallel_config(backend="dask"):
-        assert_same_as_serial(both(n_jobs=2, verbose=1))
+        results = both(n_jobs=2, verbose=1)
+    assert_same_as_serial(results)
     assert "Permutations: 100%" in capsys.readouterr().err
 
 

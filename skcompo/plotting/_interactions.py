@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from skcompo._extras import import_extra
 from skcompo._pipelines import fitted_density
 from skcompo._typing import Floats
-from skcompo.plotting._pairs import linked_order, pair_values, read_pairs
+from skcompo.plotting._pairs import hide_diagonal, linked_order, pair_values, read_pairs
 from skcompo.plotting._style import (
     SIGNED,
     Axes,
@@ -103,7 +103,7 @@ class InteractionDisplay:
         ax = ensure_axes(ax, (side + 1, side))
         norm, ticks = _color_scale(values, scale)
         self.image_ = ax.imshow(
-            np.ma.array(values[np.ix_(self.order_, self.order_)], mask=np.eye(len(values))),
+            hide_diagonal(values[np.ix_(self.order_, self.order_)]),
             cmap=import_extra("matplotlib").colormaps.get_cmap(cmap).with_extremes(bad="0.75"),
             norm=norm,
             interpolation="none" if len(values) <= 500 else "antialiased",

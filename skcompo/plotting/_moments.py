@@ -185,7 +185,7 @@ def _frame(ax: Axes, moment: str) -> None:
         low, high = values.min(initial=0), values.max(initial=0)
         margin = 0.08 * (high - low) or 1
         limits = low - margin, high + margin
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5)
     ax.plot([0, 1], [0, 1], transform=ax.transAxes, color=GREY, linewidth=0.8, zorder=0)
     ax.set(xlim=limits, ylim=limits, xlabel="data", ylabel="model", title=_TITLES[moment])
     ax.set_box_aspect(1)

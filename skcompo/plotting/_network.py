@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from skcompo._extras import import_extra
 from skcompo._pipelines import fitted_density
 from skcompo._typing import Booleans, Floats
-from skcompo.plotting._layout import circle_layout, spring_layout
+from skcompo.plotting._layout import chords, circle_layout, detours, spring_layout
 from skcompo.plotting._models import find_parts
 from skcompo.plotting._pairs import pair_values, read_pairs
 from skcompo.plotting._style import (
@@ -159,7 +159,7 @@ class NetworkDisplay:
         diameter, font = _fit_to_axes(ax, labels, on_circle)
         areas = self._draw_nodes(ax, diameter, cmap)
         _draw_labels(ax, labels, self.positions_, np.sqrt(areas) / 2, font, on_circle)
-        self._draw_edges(ax, shown, on_circle, np.count_nonzero(np.triu(weights)))
+        self._draw_edges(ax, shown, on_circle, int(np.count_nonzero(np.triu(weights))))
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -188,7 +188,7 @@ class NetworkDisplay:
         signed = np.asarray(self.weights).dtype != bool
         styles = [_edge_style(weight, top, signed) for weight in weights]
         self.edges_ = import_extra("matplotlib.collections").LineCollection(
-            list(_curves(self.positions_[self.pairs_], on_circle)),
+            list((chords if on_circle else detours)(self.positions_, self.pairs_)),
             **{key: [style[key] for style in styles] for key in (styles[0] if styles else ())},
             alpha=0.85,
         )
@@ -304,14 +304,3 @@ def _edge_style(weight: float, top: float, signed: bool) -> dict[str, Any]:
         "linestyle": "solid" if weight > 0 else (0, (2.5, 1.2)),
         "linewidth": max(_WIDEST_EDGE * np.sqrt(abs(weight) / top), 0.3),
     }
-
-
-def _curves(ends: Floats, on_circle: bool) -> Floats:
-    """Paths of shape (n_edges, n_points, 2). On a circle they bow inwards, clear of the rim."""
-    if not on_circle:
-        return ends
-    start, stop = ends[:, :1], ends[:, 1:]
-    length = np.linalg.norm(stop - start, axis=2, keepdims=True)
-    control = (start + stop) / 2 * np.clip(0.85 - 0.45 * length, 0.2, 1)
-    t = np.linspace(0, 1, 25)[:, None]
-    return (1 - t) ** 2 * start + 2 * t * (1 - t) * control + t**2 * stop

@@ -29,6 +29,10 @@ def read_pairs(matrix: ArrayLike, labels: Iterable[Any] | None) -> tuple[Floats,
     return values, texts
 
 
+def hide_diagonal(values: Floats) -> Floats:
+    return np.ma.array(values, mask=np.eye(len(values), dtype=bool))
+
+
 def pair_values(density: Any, kind: str) -> tuple[Floats, str]:
     """The matrix of a fitted density that ``kind`` asks for, and what to call its entries."""
     check_choice("kind", kind, ["auto", "couplings", "interactions", "centered"])

@@ -11,7 +11,7 @@ from skcompo._extras import import_extra
 from skcompo._typing import Booleans, Floats
 from skcompo.information import ResponseComparison
 from skcompo.plotting._models import fitted_channel
-from skcompo.plotting._pairs import read_pairs
+from skcompo.plotting._pairs import hide_diagonal, read_pairs
 from skcompo.plotting._style import (
     SIGNED,
     Axes,
@@ -180,7 +180,7 @@ def _draw_pies(
     """Slices from one fraction of the circle to another, coloured by ``stop - start``."""
     coloring = {"cmap": cmap, "norm": import_extra("matplotlib.colors").Normalize(*limits)}
     if len(stop) > _MOST_INPUTS_WITH_PIES:
-        return ax.imshow(np.ma.array(stop - start, mask=np.eye(len(stop))), **coloring)
+        return ax.imshow(hide_diagonal(stop - start), **coloring)
     collection = import_extra("matplotlib.collections").PolyCollection
     rows, columns = np.tril_indices(len(stop), -1)
     centres = np.column_stack([columns, rows])[:, None, :]

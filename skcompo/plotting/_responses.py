@@ -159,8 +159,8 @@ class ResponseDisplay:
 
         if kind == "cells":
             self.axes_ = ensure_panels(ax, len(doses), (2.3, 2.3), sharey=True)
-            for panel, *drawn in zip(self.axes_, self.responses, doses, colors, strict=True):
-                self._draw_cells(panel, max_cells, *drawn)
+            for i, panel in enumerate(self.axes_):
+                self._draw_cells(panel, max_cells, self.responses[i], doses[i], colors[i])
         elif kind == "median" or n_times > 1:
             self.axes_ = [ensure_axes(ax, (6, 3.6))]
             self._draw_medians(self.axes_[0], doses, colors)
@@ -185,7 +185,9 @@ class ResponseDisplay:
             if values.size and values[0] < values[-1]:
                 values = _even_sample(np.log(values) if log else values, _MOST_CELLS_IN_A_VIOLIN)
                 # Quantiles keep the outline sharp where an outlier stretches the range.
-                heights = np.union1d(np.linspace(*values[[0, -1]], 100), _even_sample(values, 50))
+                heights = np.union1d(
+                    np.linspace(values[0], values[-1], 100), _even_sample(values, 50)
+                )
                 width = kernel_density(values)(heights)
                 width *= 0.42 / width.max()
                 heights = np.exp(heights) if log else heights

@@ -97,10 +97,8 @@ class TernaryDensityDisplay:
         """
         check_scalar(n_draws, "n_draws", Integral, min_val=100)
         density, names = fitted_density(estimator)
-        if parts is None:
-            corners = np.sort(np.argsort(-density.mean_, kind="stable")[:3])
-        else:
-            corners = find_parts(names, parts)
+        largest = np.sort(np.argsort(-density.mean_, kind="stable")[:3])
+        corners = largest if parts is None else find_parts(names, parts)
         if len(corners) != 3 or len(set(corners)) != 3:
             raise ValueError(f"A triangle needs 3 different parts; got {list(names[corners])}.")
         draws = _subcomposition(density.sample(n_draws, random_state=random_state), corners)

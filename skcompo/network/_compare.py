@@ -18,6 +18,7 @@ from skcompo.network._refitting import (
     Refits,
     Repeater,
     check_fraction,
+    for_resampling,
     gather,
     prepare_study,
     read_labels,
@@ -107,19 +108,16 @@ def compare(
     # Both conditions get the penalty that suits the smaller, so that shrinkage does not differ.
     n_smaller = int(min(in_second.sum(), (~in_second).sum()))
     study = prepare_study(estimator, X, row_weight=n_smaller / len(in_second))
-    density = with_penalty(study.density, study.density.alpha_)
-    light = contrast_penalty(n_smaller, len(study.names))
-    seeds = make_generator(random_state).integers(2**63, size=n_permutations).tolist()
     _warn_if_zeros_differ(study.zero_fractions, in_second, conditions)
-
-    repeater = Repeater(n_jobs, verbose)
+    repeater, density = Repeater(n_jobs, verbose), with_penalty(study.density, study.density.alpha_)
     fits = [density._fit_network(study.shares[rows]) for rows in (~in_second, in_second)]
     first, second = repeater.record(gather(fits)).astype(np.float64)
-    observed = repeater.record(_relabelled_contrast(density, light, study.shares, design, None))
+
+    seeds = make_generator(random_state).integers(2**63, size=n_permutations).tolist()
+    test = for_resampling(study), contrast_penalty(n_smaller, len(study.names)), design
+    observed = repeater.record(_relabelled_contrast(*test, study.shares, None))
     aligned = _align_abundances(study.shares, design, seeds)
-    permuted = repeater.run(
-        _relabelled_contrast, (density, light, aligned, design), seeds, "Permutations"
-    )
+    permuted = repeater.run(_relabelled_contrast, (*test, aligned), seeds, "Permutations")
     repeater.warn_if_unconverged()
 
     scores, p_values = _pooled_test(np.vstack([observed, permuted[:, 0]]))
@@ -197,7 +195,7 @@ def _warn_if_zeros_differ(fractions: Floats, in_second: Booleans, conditions: li
 
 
 def _relabelled_contrast(
-    density: Any, alpha: float, shares: Floats, design: Design, seed: int | None
+    density: Any, alpha: float, design: Design, shares: Floats, seed: int | None
 ) -> Refits:
     in_second = design.draw(seed)
     return gather([contrast(density, shares[~in_second], shares[in_second], alpha)])

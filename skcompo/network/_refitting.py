@@ -106,6 +106,13 @@ def prepare_study(estimator: Any, X: Table, row_weight: float | None = None) -> 
     return Study(shares, names_after(transformers, density), density, zero_fractions)
 
 
+def for_resampling(study: Study) -> Any:
+    """The density at a fixed penalty, solved to a thousandth of the sampling error."""
+    variant = with_penalty(study.density, study.density.alpha_)
+    variant.tol = max(variant.tol, 1e-3 / np.sqrt(len(study.shares)))
+    return variant
+
+
 def with_penalty(density: Any, alpha: float, l1_ratio: float | None = None) -> Any:
     """A copy of a fitted density that refits with this penalty, whatever the number of rows."""
     variant = copy(density)

@@ -20,6 +20,7 @@ from skcompo.network._refitting import (
     Repeater,
     Study,
     check_fraction,
+    for_resampling,
     gather,
     prepare_study,
     read_labels,
@@ -79,8 +80,8 @@ def stability(
 ) -> Stability:
     """Refit a network on random halves of the samples, and report how each edge holds up.
 
-    It also runs StARS (Liu, Roeder and Wasserman, 2010), which lowers the L1 penalty for as long
-    as subsamples keep agreeing on which pairs are edges.
+    It also runs StARS, the stability approach to regularisation selection, which lowers the L1
+    penalty for as long as subsamples keep agreeing on which pairs are edges.
 
     Parameters
     ----------
@@ -137,12 +138,12 @@ def stability(
 
     density, n_units = study.density, int(units.max()) + 1
     half = (n_units + 1) // 2
-    fixed, light = with_penalty(density, density.alpha_), interval_penalty(*study.shares.shape)
+    fixed, light = for_resampling(study), interval_penalty(*study.shares.shape)
     whole = repeater.record(_refit_twice(fixed, light, study.shares, units, n_units, 0))
     halves = repeater.run(_refit_twice, (fixed, light, study.shares, units, half), seeds, "Halves")
 
     alpha, path = _stars(study, units, grid, max_instability, stars_seeds, repeater)
-    sparse = with_penalty(density, alpha, density.l1_ratio or 1.0)
+    sparse = with_penalty(fixed, alpha, density.l1_ratio or 1.0)
     selected = repeater.run(_refit, (sparse, study.shares, units, half), seeds, "Edges")
     repeater.warn_if_unconverged()
 
@@ -238,7 +239,7 @@ def _stars(
     path: list[tuple[float, float, float]] = []
     n_stable = 0
     for alpha in _STARS_GRID / l1_ratio if grid is None else grid:
-        arguments = with_penalty(study.density, alpha, l1_ratio), study.shares, units, size
+        arguments = with_penalty(for_resampling(study), alpha, l1_ratio), study.shares, units, size
         couplings = repeater.run(_refit, arguments, seeds, f"StARS, alpha={alpha:.3g}")
         frequency = np.mean(couplings != 0, axis=0)
         instability = np.mean(2 * frequency * (1 - frequency))

@@ -77,7 +77,7 @@ class _Columns:
 
 @dataclass(frozen=True)
 class Features:
-    """A fitted map from a table to a design matrix, whose first column is the intercept.
+    """A fitted map from a table to a design matrix, whose first row is the intercept.
 
     The others are principal components. Ridge regression gives the same fit after such a
     rotation, and its solver then finds the directions that matter first.
@@ -89,16 +89,16 @@ class Features:
     rotation: Floats
 
     def transform(self, X: Floats) -> Floats:
-        """The design matrix, of shape (n_cells, n_features)."""
+        """The design matrix, of shape (n_features, n_cells)."""
         return self._rotate(_expand(X, self.responses, self.side))
 
     def _rotate(self, design: Floats) -> Floats:
         """Centre and rotate in place, since a large design may be most of the memory."""
         width = 1 + self.rotation.shape[1]
-        for start in range(0, len(design), _CHUNK):
-            chunk = design[start : start + _CHUNK]
-            chunk[:, 1:width] = (chunk[:, 1:] - self.mean) @ self.rotation
-        return np.ascontiguousarray(design[:, :width])
+        for start in range(0, design.shape[1], _CHUNK):
+            chunk = design[:, start : start + _CHUNK]
+            chunk[1:width] = self.rotation.T @ (chunk[1:] - self.mean[:, None])
+        return design[:width]
 
 
 def fit_features(
@@ -110,9 +110,9 @@ def fit_features(
     columns = _Columns.fit(X, responses, n_waves, n_axes)
     side_columns = _Columns.fit(X, side, min(n_waves, 4), 0) if len(side) else None
     design = _expand(X, columns, side_columns)
-    mean = design[:, 1:].mean(axis=0)
-    design[:, 1:] -= mean
-    rotation = _principal_axes(design[:, 1:], whiten=whiten)
+    mean = design[1:].mean(axis=1)
+    design[1:] -= mean[:, None]
+    rotation = _principal_axes(design[1:].T, whiten=whiten)
     design = Features(columns, side_columns, np.zeros_like(mean), rotation)._rotate(design)
     return Features(columns, side_columns, mean, rotation), design
 
@@ -141,8 +141,9 @@ def _expand(X: Floats, responses: _Columns, side: _Columns | None) -> Floats:
             crossed = main[: len(side.positions), None] * features[:n_crossed] / 2
             features = np.concatenate([features, main, crossed.reshape(-1, len(chunk))])
         if start == 0:
-            design = np.ones((len(X), 1 + len(features)))
-        design[start : start + _CHUNK, 1:] = features.T
+            design = np.empty((1 + len(features), len(X)))
+            design[0] = 1
+        design[1:, start : start + _CHUNK] = features
     return design
 
 

@@ -1,7 +1,7 @@
 """Numba kernels for multinomial logistic regression and for the bound on information.
 
-They share the softmax and the Cholesky solver, and so must share a file. Scores are stored with
-a row for each class, and cells are taken in blocks, so that every loop vectorises across cells.
+They share the softmax and the Cholesky solver, and so must share a file. Every table has a column
+for each cell, and cells are taken in blocks, so that the loops vectorise across cells.
 """
 
 import numpy as np
@@ -35,9 +35,8 @@ def _exp_of_negative(x: float) -> float:
 
 
 @kernel()
-def _softmax(scores: Floats, top: Floats, total: Floats) -> None:
-    """Turn each column into probabilities, in place. Its log-sum-exp was top + log(total)."""
-    n_classes, n = scores.shape
+def _softmax(scores: Floats, n_classes: int, n: int, top: Floats, total: Floats) -> None:
+    """Turn the first n columns into probabilities. Their log-sum-exp was top + log(total)."""
     for i in range(n):
         top[i] = -np.inf
         total[i] = 0.0
@@ -94,46 +93,100 @@ def _add_multiple(target: Floats, factor: float, source: Floats) -> None:
         target[i] += factor * source[i]
 
 
-@kernel()
+@kernel(REORDERED)
+def _project(table: Floats, start: int, n: int, weights: Floats, out: Floats) -> None:
+    """``out[:, :n] = weights.T @ table[:, start:start + n]``.
+
+    This and its adjoint beat BLAS on such thin matrices, by taking four rows at a time.
+    """
+    size, m = weights.shape
+    start = max(start, 0)  # Lets the compiler drop its test for negative indices.
+    for c in range(m):
+        for i in range(n):
+            out[c, i] = 0.0
+    for j in range(0, size, 4):
+        j1, j2, j3 = min(j + 1, size - 1), min(j + 2, size - 1), min(j + 3, size - 1)
+        for c in range(m):
+            w0, w1 = weights[j, c], weights[j1, c] * (j1 > j)
+            w2, w3 = weights[j2, c] * (j2 > j1), weights[j3, c] * (j3 > j2)
+            for i in range(n):
+                k = start + i
+                out[c, i] += (
+                    w0 * table[j, k] + w1 * table[j1, k] + w2 * table[j2, k] + w3 * table[j3, k]
+                )
+
+
+@kernel(REORDERED)
+def _accumulate(table: Floats, start: int, n: int, other: Floats, out: Floats) -> None:
+    """``out += table[:, start:start + n] @ other[:, :n].T``."""
+    size, m = out.shape
+    start = max(start, 0)
+    for j in range(0, size, 4):
+        j1, j2, j3 = min(j + 1, size - 1), min(j + 2, size - 1), min(j + 3, size - 1)
+        for c in range(m):
+            s0 = s1 = s2 = s3 = 0.0
+            for i in range(n):
+                k, value = start + i, other[c, i]
+                s0 += value * table[j, k]
+                s1 += value * table[j1, k]
+                s2 += value * table[j2, k]
+                s3 += value * table[j3, k]
+            out[j, c] += s0
+            out[j1, c] += s1 * (j1 > j)
+            out[j2, c] += s2 * (j2 > j1)
+            out[j3, c] += s3 * (j3 > j2)
+
+
+@kernel(REORDERED)
+def _sum_of_logs(values: Floats, n: int) -> float:
+    """For values within a factor of 1e9 of 1, so that one logarithm can serve 32 of them."""
+    total, lanes = 0.0, n // 32
+    for lane in range(lanes):
+        product = 1.0
+        for i in range(32):
+            product *= values[32 * lane + i]
+        total += np.log(product)
+    for i in range(32 * lanes, n):
+        total += np.log(values[i])
+    return total
+
+
+@kernel(REORDERED)
 def _logistic_loss(
     design: Floats, codes: Integers, used: Booleans, penalty: Floats, coef: Floats, slope: Floats
 ) -> float:
-    """The penalised negative log-likelihood of the used rows. Its gradient goes in ``slope``."""
-    n, n_features = design.shape
-    weights = coef.reshape(n_features, -1)
-    top, total = np.empty(_BLOCK), np.empty(_BLOCK)
+    """The penalised negative log-likelihood of the used cells. Its gradient goes in ``slope``."""
+    weights, gradient = coef.reshape(len(design), -1), slope.reshape(len(design), -1)
+    m = weights.shape[1]
+    scores, top, total = np.empty((m, _BLOCK)), np.empty(_BLOCK), np.empty(_BLOCK)
     loss = 0.0
     for k in range(len(coef)):
         slope[k] = penalty[k] * coef[k]
         loss += 0.5 * slope[k] * coef[k]
-    product = 1.0  # One logarithm then serves many rows.
-    for start in range(0, n, _BLOCK):
-        block = design[start : start + _BLOCK]
-        scores = np.dot(weights.T, block.T)
-        for i in range(len(block)):
-            if used[start + i]:
-                loss -= scores[codes[start + i], i]
-        _softmax(scores, top, total)
-        for i in range(len(block)):
-            if used[start + i]:
-                scores[codes[start + i], i] -= 1.0
-                loss += top[i]
-                product *= total[i]
-                if product > 1e250:
-                    loss += np.log(product)
-                    product = 1.0
-            else:
-                for c in range(len(scores)):
-                    scores[c, i] = 0.0
-        _add_multiple(slope, 1.0, np.dot(block.T, scores.T).ravel())
-    return loss + np.log(product)
+    for start in range(0, len(codes), _BLOCK):
+        own, counted = codes[start : start + _BLOCK], used[start : start + _BLOCK]
+        n = len(own)
+        _project(design, start, n, weights, scores)
+        for c in range(m):
+            for i in range(n):
+                loss -= scores[c, i] * (counted[i] & (own[i] == c))
+        _softmax(scores, m, n, top, total)
+        for i in range(n):
+            loss += top[i] * counted[i]
+            total[i] = total[i] if counted[i] else 1.0
+        loss += _sum_of_logs(total, n)
+        for c in range(m):
+            for i in range(n):
+                scores[c, i] = (scores[c, i] - (own[i] == c)) * counted[i]
+        _accumulate(design, start, n, scores, gradient)
+    return loss
 
 
 @kernel(inline="always")
-def _multiply_rows(rows: Floats, with_itself: int, products: Floats) -> None:
-    """The product of each pair of rows, in the order of a lower triangle."""
+def _multiply_rows(rows: Floats, size: int, with_itself: int, products: Floats) -> None:
+    """The product of each pair among the first rows, in the order of a lower triangle."""
     pair = 0
-    for a in range(len(rows)):
+    for a in range(size):
         for b in range(a + with_itself):
             for i in range(rows.shape[1]):
                 products[pair, i] = rows[a, i] * rows[b, i]
@@ -146,52 +199,50 @@ def _logistic_hessian(
 ) -> tuple[Floats, Floats]:
     """The unpenalised Hessian among the first ``n_dense`` features, and its diagonal beyond.
 
-    Only one row in about ``stride`` is read: a preconditioner need not be exact.
+    Only one cell in about ``stride`` is read: a preconditioner need not be exact.
     """
-    n, n_features = design.shape
+    n_features, n = design.shape
     weights = coef.reshape(n_features, -1)
     m = weights.shape[1]
-    dense = np.zeros((n_dense * m, n_dense * m))
-    diagonal = np.zeros((n_features, m))
-    n_pairs, n_products = m * (m - 1) // 2, n_dense * (n_dense + 1) // 2
-    sums = np.zeros((n_pairs, n_products))
-    rows, columns = np.zeros((_BLOCK, n_features)), np.empty((n_dense, _BLOCK))
-    pairs, products = np.empty((n_pairs, _BLOCK)), np.empty((n_products, _BLOCK))
-    top, total = np.empty(_BLOCK), np.empty(_BLOCK)
-    row = 0
-    while row < n:
-        filled = 0
-        while row < n and filled < _BLOCK:
-            if used[row]:
-                for j in range(n_features):
-                    rows[filled, j] = design[row, j]
-                filled += 1
-            row += 1 + row * 7919 % 104729 % (2 * stride - 1)  # Irregular, as rows may cycle.
-        for i in range(filled, _BLOCK):
-            for j in range(n_features):
-                rows[i, j] = 0.0
-        p = np.dot(weights.T, rows.T)
-        _softmax(p, top, total)
-        for j in range(n_dense):
-            for i in range(_BLOCK):
-                columns[j, i] = rows[i, j]
-        _multiply_rows(p, 0, pairs)
-        _multiply_rows(columns, 1, products)
-        _add_multiple(sums.ravel(), stride, np.dot(pairs, products.T).ravel())
-        if n_dense < n_features:
+    dense, diagonal = np.zeros((n_dense * m, n_dense * m)), np.zeros((n_features, m))
+    sums = np.zeros((n_dense * (n_dense + 1) // 2, m * (m - 1) // 2))
+    products, pairs = np.empty((len(sums), _BLOCK)), np.empty((sums.shape[1], _BLOCK))
+    block, p = np.zeros((n_features, _BLOCK)), np.zeros((m, _BLOCK))
+    chosen, top, total = np.empty(_BLOCK, dtype=np.intp), np.empty(_BLOCK), np.empty(_BLOCK)
+    cell, origin, scale = 0, np.int64(0), np.sqrt(stride)
+    while cell < n:
+        filled = np.int64(0)
+        while cell < n and filled < _BLOCK:
+            chosen[filled] = cell
+            filled += used[cell]
+            # Irregular steps, as the classes may come in a cycle.
+            cell += 1 if stride == 1 else 1 + cell * 7919 % 104729 % (2 * stride - 1)
+        for j in range(n_features):
             for i in range(filled):
-                for j in range(n_features):
-                    rows[i, j] *= rows[i, j]
-                for c in range(m):
+                block[j, i] = design[j, chosen[i]]
+        _project(block, origin, filled, weights, p)
+        _softmax(p, m, filled, top, total)
+        for j in range(n_features):
+            for i in range(filled):
+                block[j, i] *= scale
+        _multiply_rows(p, m, 0, pairs)
+        _multiply_rows(block, n_dense, 1, products)
+        _accumulate(products, origin, filled, pairs, sums)
+        if n_dense < n_features:
+            for j in range(n_features):
+                for i in range(filled):
+                    block[j, i] *= block[j, i]
+            for c in range(m):
+                for i in range(filled):
                     p[c, i] *= 1 - p[c, i]
-            _add_multiple(diagonal.ravel(), stride, np.dot(rows.T, p.T).ravel())
+            _accumulate(block, origin, filled, p, diagonal)
     for j in range(n_dense):
         for k in range(n_dense):
             pair, trace = 0, 0.0
             product = max(j, k) * (max(j, k) + 1) // 2 + min(j, k)
             for a in range(m):
                 for b in range(a):
-                    value = sums[pair, product]
+                    value = sums[product, pair]
                     dense[j * m + a, k * m + b] = dense[j * m + b, k * m + a] = -value
                     dense[j * m + a, k * m + a] += value
                     dense[j * m + b, k * m + b] += value
@@ -241,7 +292,7 @@ def minimise_logistic(
     tol: float,
     max_iter: int,
 ) -> tuple[Floats, Floats, int, bool]:
-    """Move ``coef`` (features by classes, flat) to the optimum for the used rows.
+    """Move ``coef`` (features by classes, flat) to the optimum for the used cells.
 
     L-BFGS, preconditioned by the Hessian ``lower``, ``diagonal``. That may come from a
     neighbouring problem or be empty, and is renewed after ``patience`` steps. Stops when the
@@ -292,16 +343,16 @@ def minimise_logistic(
     return lower, diagonal, max_iter, False
 
 
-@kernel()
+@kernel(REORDERED)
 def fit_pairs(
     design: Floats, ends: Integers, alpha: float, coef: Floats, patience: int, tol: float
 ) -> tuple[Floats, bool]:
     """The published PCD: refit each pair of inputs, and average the top posterior.
 
-    Rows are sorted by input. ``coef`` (pairs by flat coefficients) holds a start for each pair
-    of the lower triangle, and is updated. ``tol`` is per row. Also returns whether all converged.
+    Cells are sorted by input. ``coef`` (pairs by flat coefficients) holds a start for each pair
+    of the lower triangle, and is updated. ``tol`` is per cell. Also returns whether all converged.
     """
-    m, n_features = len(ends) - 1, design.shape[1]
+    m, n_features = len(ends) - 1, len(design)
     pcd = np.zeros((m, m))
     penalty = np.zeros(2 * n_features)
     for k in range(2, len(penalty)):
@@ -312,22 +363,24 @@ def fit_pairs(
     for a in range(m):
         for b in range(a):
             n_b, n_a = ends[b + 1] - ends[b], ends[a + 1] - ends[a]
-            rows, codes = np.zeros((n_b + n_a, n_features)), np.zeros(n_b + n_a, dtype=np.intp)
-            used = np.empty(len(rows), dtype=np.bool_)
-            _add_multiple(rows[:n_b].ravel(), 1.0, design[ends[b] : ends[b + 1]].ravel())
-            _add_multiple(rows[n_b:].ravel(), 1.0, design[ends[a] : ends[a + 1]].ravel())
-            for i in range(len(rows)):
+            n = n_b + n_a
+            both, codes = np.zeros((n_features, n)), np.empty(n, dtype=np.intp)
+            used, scores = np.empty(n, dtype=np.bool_), np.empty((2, n))
+            for j in range(n_features):
+                _add_multiple(both[j, :n_b], 1.0, design[j, ends[b] : ends[b + 1]])
+                _add_multiple(both[j, n_b:], 1.0, design[j, ends[a] : ends[a + 1]])
+            for i in range(n):
                 codes[i], used[i] = i >= n_b, True
             converged &= minimise_logistic(
-                rows, codes, used, penalty, coef[pair], no_factor, no_diagonal, n_dense, one,
-                patience, tol * len(rows), max_iter,
+                both, codes, used, penalty, coef[pair], no_factor, no_diagonal, n_dense, one,
+                patience, tol * n, max_iter,
             )[3]  # fmt: skip
-            scores = np.dot(coef[pair].reshape(n_features, -1).T, rows.T)
-            shift, top = np.log(n_a / n_b), np.empty(len(rows))
-            for i in range(len(rows)):
-                top[i] = 1 / (1 + _exp_of_negative(-abs(scores[1, i] - scores[0, i] - shift)))
-            for i in range(len(rows)):
-                pcd[a, b] += top[i] * (0.5 / n_b if i < n_b else 0.5 / n_a)
+            _project(both, one - 1, n, coef[pair].reshape(n_features, -1), scores)
+            shift, mean = np.log(n_a / n_b), 0.0
+            for i in range(n):
+                odds = _exp_of_negative(-abs(scores[1, i] - scores[0, i] - shift))
+                mean += (0.5 / n_b if i < n_b else 0.5 / n_a) / (1 + odds)
+            pcd[a, b] = mean
             pcd[b, a] = pcd[a, b]
             pair += 1
     return pcd, converged
@@ -345,44 +398,48 @@ def _mean_log_posteriors(
     m = len(scores)
     means, slopes, hessian = np.zeros(m), np.zeros((m, m + 1)), np.zeros((m + 1, m + 1))
     top, total = np.empty(_BLOCK), np.empty(_BLOCK)
+    # The probabilities, and below them the expected score; then the same times the weights.
+    table, weighted = np.empty((m + 1, _BLOCK)), np.empty((m + 1, _BLOCK))
     temperature = parameters[m]
     for x in range(m):
         for start in range(ends[x], ends[x + 1], _BLOCK):
             n = min(_BLOCK, ends[x + 1] - start)
             w = weights[start : start + n]
-            table = np.zeros((m + 1, n))  # Probabilities, and below them the expected score.
             for c in range(m):
                 s, intercept = scores[c, start : start + n], parameters[c]
                 for i in range(n):
                     table[c, i] = temperature * s[i] + intercept
             means[x] += _dot(w, table[x], n)
-            _softmax(table[:m], top, total)
+            _softmax(table, m, n, top, total)
             if len(masses) == 0:
                 for i in range(n):
                     means[x] -= w[i] * (top[i] + np.log(total[i]))
                 continue
-            weighted = np.empty((m + 1, n))
+            mass = masses[x]
+            for i in range(n):
+                table[m, i] = 0.0
             for c in range(m):
                 s = scores[c, start : start + n]
                 share, first, second = 0.0, 0.0, 0.0
                 for i in range(n):
                     table[m, i] += table[c, i] * s[i]
                 for i in range(n):
-                    value = weighted[c, i] = w[i] * table[c, i]
+                    value = w[i] * table[c, i]
+                    weighted[c, i] = -mass * value
                     share += value
                     first += value * s[i]
                     second += value * s[i] * s[i]
                 slopes[x, c] -= share
                 slopes[x, x] += share
                 slopes[x, m] -= first
-                hessian[c, c] += masses[x] * share
-                hessian[c, m] += masses[x] * first
-                hessian[m, c] += masses[x] * first
-                hessian[m, m] += masses[x] * second
+                hessian[c, c] += mass * share
+                hessian[c, m] += mass * first
+                hessian[m, c] += mass * first
+                hessian[m, m] += mass * second
             for i in range(n):
-                weighted[m, i] = w[i] * table[m, i]
+                weighted[m, i] = -mass * w[i] * table[m, i]
             slopes[x, m] += _dot(w, scores[x, start : start + n], n)
-            _add_multiple(hessian.ravel(), -masses[x], np.dot(weighted, table.T).ravel())
+            _accumulate(table, np.int64(0), n, weighted, hessian)
     return means, slopes, hessian
 
 
@@ -466,6 +523,28 @@ def maximise_bound(
 
 
 @kernel()
+def _alternate_once(
+    ratios: Floats, ends: Integers, weights: Floats, own: Floats, p: Floats
+) -> tuple[float, Floats]:
+    m = len(ratios)
+    means, mixture = np.empty(m), np.empty((1, _BLOCK))
+    for x in range(m):
+        means[x] = own[x] + np.log(p[x] + 1e-100)
+        weight, product = 0.0, 1.0  # One logarithm serves a run of equal weights.
+        for start in range(ends[x], ends[x + 1], _BLOCK):
+            n = min(_BLOCK, ends[x + 1] - start)
+            _project(ratios, start, n, p.reshape(m, 1), mixture)
+            w = weights[start : start + n]
+            for i in range(n):
+                if w[i] != weight or product < 1e-200:
+                    means[x] -= weight * np.log(product)
+                    weight, product = w[i], 1.0
+                product *= mixture[0, i] + 1e-100
+        means[x] -= weight * np.log(product)
+    return _bound(means, np.empty(0))
+
+
+@kernel()
 def alternate(
     ratios: Floats,
     ends: Integers,
@@ -478,30 +557,32 @@ def alternate(
     """The published alternating maximisation, from the distribution ``p``.
 
     ``ratios`` are likelihood ratios of at most 1, and ``own`` is each input's mean log ratio.
-    Returns J in nats, the input distribution, the rounds taken and success.
+    With a positive ``tol``, every third round starts from a point extrapolated from the two
+    before (SQUAREM), which reaches the same limit sooner. Returns J in nats, the input
+    distribution, the rounds taken and success.
     """
     m = len(ratios)
-    means, nothing, mixture = np.empty(m), np.empty(0), np.empty(_BLOCK)
-    value = -np.inf
+    value, logs, calm = -np.inf, np.empty((3, m)), 0
     for iteration in range(max_iter):
+        previous, before = value, p
+        value, p = _alternate_once(ratios, ends, weights, own, p)
+        growth = 0.0  # An input that is still rare but growing has more to add.
         for x in range(m):
-            means[x] = own[x] + np.log(p[x] + 1e-100)
-            weight, product = 0.0, 1.0  # One logarithm serves a run of equal weights.
-            for start in range(ends[x], ends[x + 1], _BLOCK):
-                n = min(_BLOCK, ends[x + 1] - start)
-                for i in range(n):
-                    mixture[i] = 1e-100
-                for c in range(m):
-                    _add_multiple(mixture[:n], p[c], ratios[c, start : start + n])
-                w = weights[start : start + n]
-                for i in range(n):
-                    if w[i] != weight or product < 1e-200:
-                        means[x] -= weight * np.log(product)
-                        weight, product = w[i], 1.0
-                    product *= mixture[i]
-            means[x] -= weight * np.log(product)
-        previous = value
-        value, p = _bound(means, nothing)
-        if abs(value - previous) < tol:
+            logs[iteration % 3, x] = np.log(p[x] + 1e-100)
+            growth = max(growth, p[x] / (before[x] + 1e-100) - 1)
+        calm = calm + 1 if abs(value - previous) < tol and growth**2 < tol else 0
+        if calm == 3:
             return value, p, iteration + 1, True
+        if tol == 0 or iteration % 3 != 2 or iteration == max_iter - 1:
+            continue
+        speed, bend = 0.0, 1e-300
+        for x in range(m):
+            speed += p[x] * (logs[1, x] - logs[0, x]) ** 2
+            bend += p[x] * (logs[2, x] - 2 * logs[1, x] + logs[0, x]) ** 2
+        length, shifted = max(np.sqrt(speed / bend), 1.0), np.empty(m)
+        for x in range(m):
+            first, second = logs[1, x] - logs[0, x], logs[2, x] - 2 * logs[1, x] + logs[0, x]
+            jump = logs[0, x] + 2 * length * first + length**2 * second - logs[2, x]
+            shifted[x] = logs[2, x] + max(-1.0 if p[x] > 1e-5 else 0.0, min(jump, 1.0))
+        _, p = _bound(shifted, np.empty(0))
     return value, p, max_iter, False

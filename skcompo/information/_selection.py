@@ -53,7 +53,7 @@ class LogisticModel:
     def probabilities(self, X: Floats) -> Floats:
         """Shape (n_classes, n_cells)."""
         chunks = (X[start : start + _CHUNK] for start in range(0, len(X), _CHUNK))
-        logits = [self.fit.coef.T @ self.features.transform(chunk).T for chunk in chunks]
+        logits = [self.fit.coef.T @ self.features.transform(chunk) for chunk in chunks]
         return normalise(np.hstack(logits))
 
 
@@ -237,7 +237,7 @@ def _fit_fold(
 ) -> tuple[LogisticFit, Floats]:
     train, test = fold
     fit = fit_logistic(design, codes, m, alpha, used=train, start=start, tol=tol)
-    probabilities = normalise(fit.coef.T @ design[test].T)
+    probabilities = normalise(fit.coef.T @ design.take(test, axis=1))
     scores = log_ratios(probabilities, np.bincount(codes[train]) / train.sum(), PRIOR_SHARE)
     return LogisticFit(fit.coef, converged=fit.converged), scores
 

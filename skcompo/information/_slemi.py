@@ -73,8 +73,8 @@ def _measure_linear(
         model = replace(
             model, fit=fit_logistic(design, cells.codes, m, NO_PENALTY, start=model.fit)
         )
-    decoder = Decoder(model, cells.counts / len(design), _PRIOR_SHARE)
-    scores = log_ratios(normalise(model.fit.coef.T @ design.T), decoder.frequencies, _PRIOR_SHARE)
+    decoder = Decoder(model, cells.counts / len(cells.codes), _PRIOR_SHARE)
+    scores = log_ratios(normalise(model.fit.coef.T @ design), decoder.frequencies, _PRIOR_SHARE)
     evidence = Evidence.gather(scores, cells.codes, units=cells.groups)
     measurement = _summarise(recipe, evidence)
     if start is None:

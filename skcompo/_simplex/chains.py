@@ -6,7 +6,7 @@ from skcompo._simplex.exponent import eliminate
 from skcompo._simplex.gibbs import follow_lines, trade_pairs
 from skcompo._simplex.propagation import Peak
 from skcompo._simplex.proposal import Mixture
-from skcompo._typing import Floats
+from skcompo._typing import Floats, Integers
 
 _MOST_STEPS = 300
 
@@ -62,7 +62,7 @@ class Chains:
         watched[:, -1] *= watched[:, -1].std() > 1e-6
         return watched / np.maximum(watched.std(axis=0), 1e-300)
 
-    def _pairs(self, rng: np.random.Generator) -> Floats:
+    def _pairs(self, rng: np.random.Generator) -> Integers:
         """Each part with another, preferably a wide one that can give it room."""
         odds, parts = self.partner_odds, np.arange(len(self.partner_odds))
         bounds = np.cumsum(odds)

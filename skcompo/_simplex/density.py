@@ -10,7 +10,7 @@ from skcompo._simplex.chains import Chains
 from skcompo._simplex.exponent import Exponent, eliminate
 from skcompo._simplex.linalg import cholesky, invert_triangle, solve_factored
 from skcompo._simplex.partition import Integral
-from skcompo._simplex.peaks import Peaks, central_peak, find_peaks, is_concave
+from skcompo._simplex.peaks import Peaks, boundary_mass, central_peak, find_peaks, is_concave
 from skcompo._simplex.propagation import Peak
 from skcompo._simplex.proposal import Mixture
 from skcompo._typing import Floats
@@ -43,6 +43,9 @@ class Density:
         """A quick look at the mean and SDs of the peak nearest the centre, if there is one."""
         peak = self._central_peak
         return (peak.mean[self._back], peak.sd[self._back]) if peak else None
+
+    def boundary_mass(self) -> float:
+        return boundary_mass(self._ordered)
 
     def sample(
         self, n_samples: int, rng: np.random.Generator, n_jobs: int | None, verbose: int
@@ -81,14 +84,18 @@ class Density:
         return partition.by_bridge(self._chains, draws, estimate.log_partition, self.seed)
 
     @cached_property
+    def _ordered(self) -> Exponent:
+        return self.exponent.reorder(self._order)
+
+    @cached_property
     def _central_peak(self) -> Peak | None:
-        return central_peak(self.exponent.reorder(self._order))
+        return central_peak(self._ordered)
 
     @cached_property
     def _peaks(self) -> Peaks:
         if self.concave and self._central_peak:
             return Peaks([self._central_peak], complete=True)
-        return find_peaks(self.exponent.reorder(self._order), self._central_peak)
+        return find_peaks(self._ordered, self._central_peak)
 
     @cached_property
     def _single_peaked(self) -> bool:

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
+from numpy.polynomial.chebyshev import cheb2poly, chebinterpolate
 from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 from scipy.special import erfcx
@@ -46,7 +46,7 @@ def _scaled_mills_ratio(u: Floats) -> Floats:
     return (t + _MILLS_KNEE) * erfcx(t / math.sqrt(2)) * _ROOT_2PI / 2
 
 
-_MILLS_SERIES = Chebyshev.interpolate(_scaled_mills_ratio, 21).convert(kind=Polynomial).coef
+_MILLS_SERIES = cheb2poly(chebinterpolate(_scaled_mills_ratio, 21)).astype(np.float64)
 
 
 class Moments(NamedTuple):

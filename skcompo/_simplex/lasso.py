@@ -1,7 +1,8 @@
 """The precision on a hyperplane under an elastic net on its off-diagonal entries.
 
-Coordinate descent is quickest where the network is sparse. Under a weak penalty it crawls along
-the directions that the likelihood cannot see, so ADMM takes over if it has not finished.
+Coordinate descent quickly finds which entries are zero, but crawls along directions that the
+likelihood hardly sees. Newton's method finishes small networks; large ones are extrapolated, and
+under a weak penalty handed to ADMM.
 """
 
 from collections import deque
@@ -16,6 +17,7 @@ from skcompo._simplex.linalg import (
     extrapolate,
     invert_triangle,
     log_determinant,
+    solve_factored,
 )
 from skcompo._simplex.ridge import shrink_towards
 from skcompo._typing import Floats
@@ -23,6 +25,7 @@ from skcompo._typing import Floats
 # An iteration is this many sweeps of descent or steps of ADMM.
 _CYCLE = 5
 _MOST_DESCENT_CYCLES = 20
+_MOST_NEWTON_UNKNOWNS = 300
 
 
 class _Problem(NamedTuple):
@@ -53,7 +56,7 @@ def solve_lasso(
 ) -> tuple[Floats, int, bool]:
     """The N x N precision, with exact zeros; the iterations; and convergence."""
     problem = _Problem(np.ascontiguousarray(correlation), plane, float(lasso), float(ridge))
-    precision = np.eye(len(correlation))
+    precision: Floats = np.eye(len(correlation))
     covariance = precision - np.outer(plane.normal, plane.normal)
     for n_iter in range(1, min(max_iter, _MOST_DESCENT_CYCLES) + 1):
         iterates = []
@@ -62,7 +65,11 @@ def solve_lasso(
             if problem.violation(precision, covariance) <= tol:
                 return precision, n_iter, True
             iterates.append(precision.copy())
-        precision, covariance = _leap(problem, iterates)
+        n_unknowns = (np.count_nonzero(precision) + len(precision)) / 2
+        if n_iter > 1 and n_unknowns <= max(_MOST_NEWTON_UNKNOWNS, 2 * len(precision)):
+            precision, covariance = _newton(problem, precision)
+        else:
+            precision, covariance = _leap(problem, iterates)
     precision, n_more, converged = _admm(problem, precision, covariance, tol, max_iter - n_iter)
     return precision, n_iter + n_more, converged
 
@@ -72,11 +79,11 @@ def _leap(problem: _Problem, iterates: list[Floats]) -> tuple[Floats, Floats]:
     precision = iterates[-1]
     support = np.flatnonzero(precision)
     path = np.array([iterate.ravel()[support] for iterate in iterates])
-    leap = extrapolate(path[1:], np.diff(path, axis=0)) - path[-1]
     is_pair = support % (len(precision) + 1) != 0
+    leaps = np.outer([1.0, 0.3, 0.1], extrapolate(path[1:], np.diff(path, axis=0)) - path[-1])
     loss, factor = problem.loss(precision)
-    for length in (1.0, 0.3, 0.1):
-        entries, candidate = path[-1] + length * leap, np.zeros_like(precision)
+    for entries in path[-1] + leaps:
+        candidate = np.zeros_like(precision)
         candidate.flat[support] = np.where(is_pair & (entries * path[-1] < 0), 0, entries)
         new_loss, new_factor = problem.loss(candidate)
         if new_loss <= loss + 1e-13 * abs(loss):
@@ -86,6 +93,37 @@ def _leap(problem: _Problem, iterates: list[Floats]) -> tuple[Floats, Floats]:
     return precision, problem.covariance(factor)
 
 
+def _newton(problem: _Problem, precision: Floats) -> tuple[Floats, Floats]:
+    """Newton's method on the entries that are not zero, dropping those that reach it."""
+    loss, factor = problem.loss(precision)
+    assert factor is not None
+    covariance = problem.covariance(factor)
+    for _ in range(40):
+        i, j = np.nonzero(np.triu(precision) + np.diag(1 + np.abs(np.diag(precision))))
+        entries, is_pair, by_i, by_j = precision[i, j], i != j, covariance[i], covariance[j]
+        penalty = problem.lasso * np.sign(entries) + problem.ridge * entries
+        gradient = (problem.correlation - covariance)[i, j] + is_pair * penalty
+        hessian = by_i[:, i] * by_j[:, j] + by_i[:, j] * by_j[:, i]
+        curvature = cholesky(hessian + np.diag(problem.ridge * is_pair + 1e-13))
+        if curvature is None:
+            break
+        step = -solve_factored(curvature, gradient) * (2 - is_pair)
+        if -step @ gradient < 1e-20:
+            break
+        crossing = is_pair & (step * entries < 0)
+        reach = np.divide(-entries, step, out=np.full(len(step), np.inf), where=crossing)
+        for length in min(reach.min(), 1.0) * 0.25 ** np.arange(12):
+            candidate = precision.copy()
+            candidate[i, j] = candidate[j, i] = (entries + length * step) * (reach > length)
+            new_loss, factor = problem.loss(candidate)
+            if factor is not None and new_loss <= loss + 1e-13 * np.abs(precision).sum():
+                break
+        else:
+            break
+        precision, loss, covariance = candidate, new_loss, problem.covariance(factor)
+    return precision, covariance
+
+
 def _admm(
     problem: _Problem, best: Floats, covariance: Floats, tol: float, max_iter: int
 ) -> tuple[Floats, int, bool]:
@@ -93,7 +131,7 @@ def _admm(
     correlation, plane, lasso, ridge = problem
     is_pair = 1 - np.eye(len(best))
     rho = 1.5 * lasso / max(np.abs(best * is_pair).mean(), 1e-3) + ridge
-    state = best + (covariance - correlation) / rho
+    state: Floats = best + (covariance - correlation) / rho
     trail: deque[tuple[Floats, Floats]] = deque(maxlen=8)
     least_loss, last_size = problem.loss(best)[0], np.inf
     for n_iter in range(1, max_iter + 1):

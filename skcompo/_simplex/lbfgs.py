@@ -39,27 +39,31 @@ def minimize_rows(
     history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_MEMORY)
     for n_iter in range(1, max_iter + 1):  # noqa: B007
         steps = -_inverse_hessian_times(gradients, history, precondition, rows)
-        slopes = _dot(steps, gradients)
+        slopes = np.vecdot(steps, gradients)
         done = np.abs(slopes) <= tol**2
         if done.any():
             solution[rows[done]], converged[rows[done]] = points[done] + steps[done], True
             rest = ~done
-            rows, points, losses, gradients, steps, slopes, lengths = (
-                array[rest] for array in (rows, points, losses, gradients, steps, slopes, lengths)
+            rows, points, losses, gradients = (
+                rows[rest],
+                points[rest],
+                losses[rest],
+                gradients[rest],
             )
+            steps, slopes, lengths = steps[rest], slopes[rest], lengths[rest]
             if not len(rows):
                 break
             history = deque(((s[rest], y[rest], r[rest]) for s, y, r in history), _MEMORY)
         steps *= lengths[:, None]
         slopes *= lengths
         new_losses, new_gradients = evaluate(points + steps, rows)
-        new_slopes, gains = _dot(steps, new_gradients), losses - new_losses
+        new_slopes, gains = np.vecdot(steps, new_gradients), losses - new_losses
         # Near the minimum the gain drowns in rounding, but the slope still shows progress.
         level = gains >= -1e-11 * (1 + np.abs(losses))
         moved = (gains >= -1e-4 * slopes) | (level & (new_slopes <= -0.8 * slopes))
         accept(rows, moved)
         changes = np.where(moved[:, None], new_gradients - gradients, 0)
-        curvatures = _dot(steps, changes)
+        curvatures = np.vecdot(steps, changes)
         weights = np.divide(1, curvatures, out=np.zeros(len(rows)), where=curvatures > 0)
         history.append((steps, changes, weights[:, None]))
         points = points + steps * moved[:, None]
@@ -79,13 +83,9 @@ def _inverse_hessian_times(
 ) -> Floats:
     vectors, coefficients = gradients.copy(), []
     for step, change, weight in reversed(history):
-        coefficients.append(weight * _dot(step, vectors)[:, None])
+        coefficients.append(weight * np.vecdot(step, vectors)[:, None])
         vectors -= coefficients[-1] * change
     vectors = precondition(vectors, rows)
     for (step, change, weight), coefficient in zip(history, reversed(coefficients), strict=True):
-        vectors += (coefficient - weight * _dot(change, vectors)[:, None]) * step
+        vectors += (coefficient - weight * np.vecdot(change, vectors)[:, None]) * step
     return vectors
-
-
-def _dot(left: Floats, right: Floats) -> Floats:
-    return np.vecdot(left, right)

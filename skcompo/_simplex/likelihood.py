@@ -82,4 +82,5 @@ def _next_sites(
     trail.append((sites + _DAMPING * change, change))
     del trail[:-_MEMORY]
     points, changes = np.array(trail).swapaxes(0, 1)
-    return np.maximum(extrapolate(points, changes * variances), 0)
+    # With less caution, rounding errors would be amplified to the size of the tolerance.
+    return np.maximum(extrapolate(points, changes * variances, caution=1e-6), 0)

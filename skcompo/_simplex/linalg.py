@@ -56,9 +56,9 @@ class Hyperplane:
         return embedded
 
 
-def extrapolate(points: Floats, residuals: Floats) -> Floats:
+def extrapolate(points: Floats, residuals: Floats, caution: float = 1e-12) -> Floats:
     """Anderson's guess at a fixed point: the blend of rows whose residuals cancel best."""
     gram = residuals @ residuals.T
-    gram = gram / (np.trace(gram) + 1e-300) + 1e-12 * np.eye(len(gram))
+    gram = gram / (np.trace(gram) + 1e-300) + caution * np.eye(len(gram))
     blend = np.linalg.solve(gram, np.ones(len(gram)))
     return blend @ points / blend.sum()

@@ -19,7 +19,7 @@ from skcompo._simplex.methods import Fit, Problem
 from skcompo._simplex.precision import couplings_of
 from skcompo._simplex.scatter import Scatter, floor_shares, share_scatter
 from skcompo._simplex.verdict import reproduces
-from skcompo._typing import Floats, Seed
+from skcompo._typing import Floats, Seed, Table
 from skcompo.exceptions import PoorFitWarning
 
 _METHODS = {
@@ -97,6 +97,8 @@ class CompositionalMaxEnt(CompositionalDensity):
     """
 
     _auto_ridge, _auto_lasso = 30.0, 4.0
+    # The data of a pseudolikelihood fit that the user chose, to check the density against.
+    _unchecked_data: Scatter | None
 
     def __init__(
         self,
@@ -245,7 +247,7 @@ class CompositionalMaxEnt(CompositionalDensity):
         self.couplings_, self.mean_ = fit.couplings, mean
         self.method_, self.n_iter_ = fit.method, fit.n_iter
         self._density = fit.density
-        self._unchecked_data: Scatter | None = None
+        self._unchecked_data = None
 
     def _log_density(self, shares: Floats) -> Floats:
         self._warn_if_off_the_data()
@@ -282,7 +284,7 @@ class CompositionalMaxEnt(CompositionalDensity):
             )
 
 
-def _read_parameters(fields: ArrayLike, interactions: ArrayLike) -> tuple[Floats, Floats]:
+def _read_parameters(fields: Table, interactions: Table) -> tuple[Floats, Floats]:
     h, K = np.array(fields, dtype=float), np.array(interactions, dtype=float)
     if h.ndim != 1 or len(h) < 2 or K.shape != (len(h), len(h)):
         raise ValueError(

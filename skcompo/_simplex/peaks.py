@@ -59,7 +59,13 @@ def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
         stiffened = (make_peak(exponent, s, caution / s**2, -1 / s) for s in summits)
         found = [peak for peak in stiffened if peak]
     found.sort(key=lambda peak: -peak.log_mass)
-    return Peaks([p for p in found if p.log_mass > found[0].log_mass - _NEGLIGIBLE], complete)
+    return Peaks([p for p in found if p.log_mass >= found[0].log_mass - _NEGLIGIBLE], complete)
+
+
+def boundary_mass(exponent: Exponent) -> float:
+    """A quick, low estimate of log Z, from the two most promising starts."""
+    found = (propagate(exponent, climb(exponent, start)) for start in _starts(exponent)[:2])
+    return max((peak.log_mass for peak in found if peak), default=-np.inf)
 
 
 def _starts(exponent: Exponent) -> Floats:

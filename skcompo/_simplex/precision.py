@@ -46,6 +46,7 @@ def fit_precision(
     plane, correlation = Hyperplane(sd), scatter.correlation()[order][:, order]
     if not has_couplings(len(sd)):
         alpha = 0.0
+    couplings: Floats
     if alpha and l1_ratio:
         lasso, ridge = alpha * l1_ratio, alpha * (1 - l1_ratio)
         precision, n_iter, converged = solve_lasso(correlation, plane, lasso, ridge, tol, max_iter)
@@ -84,7 +85,8 @@ def _least_couplings(precision: Floats, normal: Floats) -> Floats:
     gram = np.outer(normal, normal) + np.diag(1 - 2 * normal**2 + 1e-10)
     factor = cholesky(gram)
     assert factor is not None
-    gauge = np.outer(normal, solve_factored(factor, couplings @ normal))
-    couplings -= gauge + gauge.T
-    np.fill_diagonal(couplings, 0)
+    for _ in range(2):  # The second round removes the bias of that constant.
+        gauge = np.outer(normal, solve_factored(factor, couplings @ normal))
+        couplings -= gauge + gauge.T
+        np.fill_diagonal(couplings, 0)
     return couplings

@@ -46,9 +46,10 @@ class PseudolikelihoodFit(NamedTuple):
 
 def choose_reference(shares: Floats, weights: Floats | None, scatter: Scatter) -> int:
     """The part that leaves the others most room to move, whatever the order of the columns."""
-    if shares.min() > 0:
-        return int(scatter.sd.argmax())
-    return int(np.argmax(scatter.sd * np.average(shares > 0, axis=0, weights=weights)))
+    room = scatter.sd + 1e-12 * scatter.mean  # The means decide if nothing varies.
+    if shares.min() == 0:
+        room *= np.average(shares > 0, axis=0, weights=weights)
+    return int(room.argmax())
 
 
 def make_design(
@@ -63,7 +64,7 @@ def make_design(
     varies = np.ones(len(mean), dtype=bool)
     if floored is not None:
         varies = scatter.sd > 1e-3 * floored.sd
-        mean = np.where(varies, mean, floored.mean)
+        mean = floored.mean
         # A spread above the mean would need a second peak, for which there is no evidence.
         sd = np.where(varies, sd, np.minimum(floored.sd, 0.9 * mean))
         jitter = np.where(varies, 1e-8, 1.0)

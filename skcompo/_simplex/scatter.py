@@ -15,6 +15,8 @@ from skcompo._typing import Booleans, Floats
 
 # No share is taken to be steadier than this, relative to its size; likewise for log-ratios.
 _RELATIVE_SD_FLOOR = 1e-4
+# The floors move no mean by more than about this many SDs.
+_MOST_SHIFT = 0.06
 # Keeps squares and their inverses within the range of a float.
 _SMALLEST_MEAN = 1e-60
 
@@ -56,7 +58,7 @@ def log_ratio_scatter(log_shares: Floats, weights: Floats | None) -> Scatter:
     return Scatter(mean, _covariance(log_ratios, weights))
 
 
-def total_weight(rows: Floats, weights: Floats | None) -> float:
+def total_weight(rows: Floats | Booleans, weights: Floats | None) -> float:
     return len(rows) if weights is None else float(weights.sum())
 
 
@@ -77,12 +79,23 @@ def floor_shares(scatter: Scatter, shares: Floats, weights: Floats | None) -> Sc
         chance, counts = _chance_of_appearing(seen, weights)
         totals = _sum(shares * seen, weights)
         typical = _typical(totals, counts, chance, fallback=mean[counts > 0].min())
-        # Without this cap, one zero would move a trace part by the size of the major ones.
-        own = np.divide(totals, counts, out=np.full_like(totals, np.inf), where=counts > 0)
-        size = np.minimum(typical, 0.15 * np.sqrt(total_weight(shares, weights)) * own)
-        gain, extra = chance * size, chance * size**2
-        # Take the gain from the parts that vary, so that steady ones keep their means.
+        # A zero in a trace part must not move it by the size of the major ones.
+        most = (
+            2
+            * _MOST_SHIFT
+            * np.sqrt(total_weight(shares, weights))
+            * (totals - counts * shares.min())
+        )
+        size = np.minimum(
+            typical, np.divide(most, counts, out=np.ones_like(most), where=counts > 0)
+        )
+        # The parts that vary give up the mass, and only so much that they keep their moments.
         slack = np.minimum(scatter.sd + smallest_sd(mean), mean)
+        excess = max(chance @ size / slack.sum() / _MOST_SHIFT, 1.0)
+        size /= max(
+            excess, np.sqrt(chance @ size**2 / (0.1 * np.sum(np.maximum(scatter.sd, slack) ** 2)))
+        )
+        gain, extra = chance * size, chance * size**2
         mean = mean / (1 + gain.sum() * slack / (slack.sum() * mean)) + gain
         mean /= mean.sum()
     extra += smallest_sd(mean) ** 2

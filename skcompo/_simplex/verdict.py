@@ -3,7 +3,6 @@
 import numpy as np
 
 from skcompo._simplex.density import Density
-from skcompo._simplex.exponent import Exponent
 from skcompo._simplex.scatter import Scatter
 from skcompo._typing import Floats
 
@@ -20,18 +19,18 @@ def reproduces(density: Density, data: Scatter) -> bool:
 
 def looks_plausible(density: Density, data: Scatter) -> bool:
     """False if the density is far off. This much can be told from an unfinished fit."""
-    if _has_stray_mass(density.exponent, data):
-        return False
-    if not density.concave and len(data.mean) <= _MOST_PARTS_WITH_PEAKS:
-        return True
-    moments = density.central_moments()
-    return moments is not None and _misfit(*moments, data) <= 2
-
-
-def _has_stray_mass(exponent: Exponent, data: Scatter) -> bool:
-    """Whether some edge or corner towers over the data by more than its small volume can offset."""
+    exponent, n_parts = density.exponent, len(data.mean)
     on_data = exponent(data.mean) - np.vdot(exponent.stiffness, data.covariance) / 2
-    return bool(exponent.edge_peaks()[0].max() > on_data + 2 * (len(data.mean) - 1))
+    # Stray mass: an edge or corner towers over the data by more than its small volume can offset.
+    if not density.concave and exponent.edge_peaks()[0].max() > on_data + 2 * (n_parts - 1):
+        return False
+    if density.concave or n_parts > _MOST_PARTS_WITH_PEAKS:
+        moments = density.central_moments()
+        return moments is not None and _misfit(*moments, data) <= 2
+    # With the data's moments, log Z would be at most their mean exponent plus Gaussian entropy.
+    kept = np.arange(n_parts) != data.sd.argmax()
+    entropy = np.linalg.slogdet(2 * np.pi * np.e * data.covariance[kept][:, kept])[1] / 2
+    return bool(density.boundary_mass() <= on_data + entropy + 1)
 
 
 def _misfit(mean: Floats, sd: Floats, data: Scatter) -> float:

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
+
+from skcompo import LogitNormalCompositional
+
+
+@pytest.fixture
+def shares():
+    return np.random.default_rng(0).dirichlet([1, 2, 3, 4, 5], 400)
+
+
+def test_unpenalised_fit_is_the_gaussian_of_additive_log_ratios(shares):
+    model = LogitNormalCompositional(alpha=0).fit(shares)
+    ratios = np.log(shares[:, :-1] / shares[:, -1:])
+    covariance = np.cov(ratios.T, bias=True)
+    log_density = multivariate_normal(ratios.mean(axis=0), covariance).logpdf(ratios)
+    assert_allclose(
+        model.score_samples(shares), log_density - np.log(shares).sum(axis=1), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("reference", [0, 2, 4])
+def test_interactions_are_those_of_the_log_ratios_to_any_third_part(shares, reference):
+    others = np.delete(np.arange(5), reference)
+    ratios = np.log(shares[:, others] / shares[:, [reference]])
+    K = -np.linalg.inv(np.cov(ratios.T, bias=True))
+    fitted = LogitNormalCompositional(alpha=0).fit(shares).interactions_[others][:, others]
+    assert_allclose(fitted, K - (np.diag(K) + np.diag(K)[:, None]) / 2, atol=1e-5)
+
+
+def test_draws_have_the_fitted_moments(shares):
+    model = LogitNormalCompositional(alpha=0.1).fit(shares)
+    logs = np.log(model.sample(100_000, random_state=0))
+    centred = logs - logs.mean(axis=1, keepdims=True)
+    assert_allclose(centred.mean(axis=0), model.location_, atol=0.015)
+    assert_allclose(np.cov(centred.T), model.covariance_, atol=0.015)
+
+
+def test_zeros_are_scored_as_the_replacement_learnt_in_fit(shares):
+    model = LogitNormalCompositional().fit(shares)
+    delta = 0.65 * shares.min()
+    replaced = [delta, *np.full(4, (1 - delta) / 4)]
+    assert model.score([[0, 1, 1, 1, 1]]) == pytest.approx(model.score([replaced]))
+    assert model.fit(shares[shares.min(axis=1) > 0.01]).zero_replacement_ > 0.0065
+    assert model.set_params(zero_replacement=1e-3).fit(shares).zero_replacement_ == 1e-3

@@ -1,0 +1,87 @@
+"""The default fit on everyday tables."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skcompo import CompositionalMaxEnt
+from skcompo.exceptions import PoorFitWarning
+from tests.simplex import references
+
+pytestmark = pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
+
+
+@pytest.fixture
+def shares(request):
+    if request.param == "dirichlet":
+        return np.random.default_rng(0).dirichlet(np.full(50, 1.5), 500)
+    table = request.getfixturevalue("read_table")(request.param).to_numpy(float)
+    return table / table.sum(axis=1, keepdims=True)
+
+
+everyday = pytest.mark.parametrize(
+    "shares", ["glass", "gemas", "haber", "amgut", "metabric", "dirichlet"], indirect=True
+)
+
+
+def mean_errors(draws, shares):
+    return np.abs(draws.mean(axis=0) - shares.mean(axis=0)) / shares.std(axis=0)
+
+
+@everyday
+def test_means_match_and_no_corner_holds_stray_mass(shares):
+    model = CompositionalMaxEnt().fit(shares)
+    draws = model.sample(2500, random_state=0)
+    assert mean_errors(draws, shares).max() < 0.15
+    corners = np.eye(shares.shape[1])
+    edges = (corners + np.roll(corners, 1, axis=0)) / 2
+    # A density with one peak never tops its own mean log density by more than its dimension.
+    highest = model.score_samples(np.vstack([corners, edges])).max()
+    assert highest < model.score(draws) + shares.shape[1] - 1
+
+
+@everyday
+def test_means_match_under_an_independent_sampler(shares):
+    model, rng = CompositionalMaxEnt().fit(shares), np.random.default_rng(0)
+    starts = shares[rng.integers(len(shares), size=1500)]
+    draws = references.metropolis(model.fields_, model.interactions_, starts, 250, rng)
+    assert mean_errors(draws, shares).max() < 0.15
+    assert_allclose(draws.std(axis=0), model.sample(1500, random_state=0).std(axis=0), rtol=0.25)
+
+
+@pytest.mark.parametrize("method", ["auto", "likelihood"])
+@pytest.mark.parametrize("shares", ["metabric", "lotka_volterra_0.6", "dirichlet"], indirect=True)
+def test_spreads_match(shares, method):
+    draws = CompositionalMaxEnt(method=method).fit(shares).sample(8000, random_state=0)
+    assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.1)
+
+
+@pytest.mark.parametrize("shares", ["glass", "gemas", "amgut"], indirect=True)
+def test_long_tails_and_zeros_get_the_likelihood(shares):
+    assert CompositionalMaxEnt().fit(shares).method_ == "likelihood"
+
+
+def test_many_flat_directions_point_to_the_other_model(read_table):
+    with pytest.warns(PoorFitWarning, match="LogitNormalCompositional"):
+        CompositionalMaxEnt().fit(read_table("amgut"))
+
+
+def test_zeros_in_a_major_part_do_not_move_a_trace_part_or_a_steady_one():
+    amounts = np.random.default_rng(0).gamma(8, size=(60, 6)) * [1, 1, 1, 1e-12, 0, 1]
+    amounts[:20, 0] = amounts[0, 3] = 0
+    amounts[:, 5] = amounts[:, :5].sum(axis=1) * np.linspace(0.999, 1.001, 60)
+    shares = amounts / amounts.sum(axis=1, keepdims=True)
+    draws = CompositionalMaxEnt().fit(amounts).sample(4000, random_state=0)
+    present = [0, 1, 2, 3, 5]
+    assert mean_errors(draws[:, present], shares[:, present]).max() < 0.15
+
+
+def test_scores_keep_their_digits_across_twelve_orders_of_magnitude():
+    """Shrinking parts that are already tiny only rescales their axes."""
+    rng = np.random.default_rng(0)
+    major, minor = rng.dirichlet([9, 9, 9], 300), rng.gamma(9, size=(300, 3))
+    scores = []
+    for scale in 1e-7, 1e-13:
+        table = np.hstack([minor * scale, major])
+        scores.append(CompositionalMaxEnt().fit(table).score_samples(table) + 3 * np.log(scale))
+    assert_allclose(*scores, atol=0.01)

@@ -43,7 +43,7 @@ def chords(positions: Floats, pairs: Integers) -> Floats:
     """Paths of shape (n_edges, n_points, 2) that bow inwards, clear of the circle's rim."""
     start, stop = positions[pairs.T]
     length = np.linalg.norm(stop - start, axis=1, keepdims=True)
-    return _bezier(start, (start + stop) / 2 * np.clip(0.85 - 0.45 * length, 0.2, 1), stop)
+    return _bezier(start, (start + stop) / 2 * np.clip(0.92 - 0.7 * length, 0.2, 1), stop)
 
 
 def detours(positions: Floats, pairs: Integers) -> Floats:

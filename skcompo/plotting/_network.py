@@ -130,7 +130,7 @@ class NetworkDisplay:
         self,
         ax: Axes = None,
         *,
-        layout: str | ArrayLike = "circle",
+        layout: str | ArrayLike = "auto",
         max_edges: int | str | None = "auto",
         cmap: Any = ORDERED,
     ) -> Self:
@@ -140,8 +140,9 @@ class NetworkDisplay:
         ----------
         ax : matplotlib Axes, default=None
             Where to draw; by default a new figure, which grows with the number of parts.
-        layout : {"circle", "spring"} or array of shape (n_parts, 2), default="circle"
-            A circle leaves room for long names; springs show clusters and chains better.
+        layout : {"auto", "circle", "spring"} or array of shape (n_parts, 2), default="auto"
+            Springs show clusters and chains better. A circle leaves more room, so ``"auto"``
+            takes it for names of over 10 characters, and for over 200 parts.
         max_edges : int, "auto" or None, default="auto"
             Draw only this many of the strongest edges; the key says so. ``"auto"`` is twice the
             number of parts, and None is all. Edges that tie with the last are drawn too.
@@ -150,7 +151,7 @@ class NetworkDisplay:
         """
         weights, labels = read_pairs(self.weights, self.labels)
         shown = _strongest(weights, max_edges)
-        self.positions_ = _place(shown, layout)
+        self.positions_ = _place(shown, layout, labels)
         on_circle = np.allclose(np.hypot(*self.positions_.T), 1)
         side = min(4 + 0.04 * len(labels), 12) + text_width(labels, 7) / 36
         ax = ensure_axes(ax, (side + 1, side + 0.4))
@@ -235,9 +236,11 @@ def _strongest(weights: Floats, max_edges: int | str | None) -> Floats:
     return np.where(np.abs(weights) >= sizes[-limit:][0], weights, 0)
 
 
-def _place(weights: Floats, layout: str | ArrayLike) -> Floats:
+def _place(weights: Floats, layout: str | ArrayLike, labels: list[str]) -> Floats:
     if isinstance(layout, str):
-        check_choice("layout", layout, _LAYOUTS)
+        check_choice("layout", layout, ["auto", *_LAYOUTS])
+        if layout == "auto":
+            layout = "circle" if len(labels) > 200 or max(map(len, labels)) > 10 else "spring"
         return _LAYOUTS[layout](weights)
     positions = np.array(layout, dtype=float)
     if positions.shape != (len(weights), 2):

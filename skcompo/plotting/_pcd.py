@@ -203,7 +203,7 @@ def _draw_pies(
 def _write_numbers(ax: Axes, values: Floats, spec: str, significant: Booleans | None) -> None:
     width, height = size_in_points(ax)
     pitch = min(0.9 * width, height) / len(values)
-    font = min(10, pitch / text_width([format(0.0, spec)], 1.05))
+    font = min(10, pitch / text_width([format(0.0, spec)], 1.15))
     if font < 3.5 or len(values) > _MOST_INPUTS_WITH_PIES:
         return
     for row, column in zip(*np.triu_indices(len(values), 1), strict=True):

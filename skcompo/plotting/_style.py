@@ -102,7 +102,7 @@ def label_categories(
     pitch = length / len(labels)
     stride = ceil(smallest_font / (0.85 * pitch))
     font = min(base_font(), 0.85 * pitch * stride)
-    crowded = axis.axis_name == "x" and text_width(labels, font) > pitch * stride
+    crowded = axis.axis_name == "x" and text_width(labels, font) > 0.85 * pitch * stride
     axis.set_ticks(
         range(0, len(labels), stride),
         labels[::stride],

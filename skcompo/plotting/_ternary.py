@@ -155,6 +155,7 @@ class TernaryDensityDisplay:
         for axis, label in zip((ax.taxis, ax.laxis, ax.raxis), labels, strict=True):
             axis.set_label_text(label, **AS_TEXT)
             axis.set_label_position("tick1")
+            axis.set_label_rotation_mode("horizontal" if len(label) <= 3 else "axis")
             axis.set_major_locator(import_extra("matplotlib.ticker").MaxNLocator(5))
         ax.tick_params(labelsize=0.9 * base_font(), labelrotation="horizontal")
         self.ax_, self.figure_ = ax, ax.figure

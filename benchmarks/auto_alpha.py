@@ -69,8 +69,9 @@ def main():
             "logit-normal, lasso",
         ],
         rows,
-        'Nats a part by which `alpha="auto"` trails the best `alpha`, in five-fold cross-validation '
-        "over three values a decade (ridge 1e-6 to 1e3, lasso 3e-4 to 3). Every score was finite. "
+        'Nats a part by which `alpha="auto"` trails the best `alpha`, in five-fold '
+        "cross-validation over three values a decade (ridge 1e3 to 1e-6, lasso 3 to 3e-4), "
+        "stopping 0.5 below the peak. Every score was finite. "
         "† The best score is at an end of the grid; elsewhere it is a peak inside.",
     )
 

@@ -108,7 +108,7 @@ def main():
         ],
         rows,
         f"Average precision, mean of {N_DRAWS} draws of {N_SAMPLES} samples, {N_PARTS} parts and "
-        f"{N_PARTS} edges; counts have depth {DEPTH:,}. The lead is over the best of the three rivals.",
+        f"{N_PARTS} edges; counts have depth {DEPTH:,}. The lead is over the best rival.",
     )
 
 

@@ -68,8 +68,7 @@ def compare(
     strata : array-like of shape (n_samples,), default=None
         The batch or matched set of each row. Conditions are exchanged only within one.
     n_permutations : int, default=199
-        How many permutations to draw. No q-value can be below about ``1 / (n_permutations + 1)``
-        when a single pair differs.
+        How many permutations to draw. No q-value can be below ``1 / (n_permutations + 1)``.
     fdr : float, default=0.05
         The false-discovery rate at which pairs are marked ``significant``.
     n_jobs : int, default=None
@@ -120,8 +119,7 @@ def compare(
     permuted = repeater.run(_relabelled_contrast, (*test, aligned), seeds, "Permutations")
     repeater.warn_if_unconverged()
 
-    scores, p_values = _pooled_test(np.vstack([observed, permuted[:, 0]]))
-    q_values = false_discovery_control(p_values)
+    scores, p_values, q_values = _pooled_test(np.vstack([observed, permuted[:, 0]]))
     values = {
         f"coupling_{conditions[0]}": first,
         f"coupling_{conditions[1]}": second,
@@ -221,11 +219,21 @@ def _align_abundances(shares: Floats, design: Design, seeds: list[int]) -> Float
     return close_rows(aligned)
 
 
-def _pooled_test(changes: Floats) -> tuple[Floats, Floats]:
-    """Scores and p-values of the first row, among all rows. No step tells that row apart."""
+def _pooled_test(changes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Scores, p-values and q-values of the first row. No step before the last tells it apart."""
     scores = np.abs(changes - changes.mean(axis=0))
     spread = np.sqrt(np.mean(scores**2, axis=0))
     # The added term steadies spreads that rest on few permutations, or that are all but zero.
     scores /= spread + np.mean(spread) / 2 + 1e-30
     pool = np.sort(scores, axis=None)
-    return scores[0], 1 - np.searchsorted(pool, scores[0] * (1 - 1e-5)) / pool.size
+
+    def p_values_of(row: Floats) -> Floats:
+        return (pool.size - np.searchsorted(pool, row * (1 - 1e-5))) / pool.size
+
+    # Dependence between pairs can fool Benjamini and Hochberg's rule. So the smallest q-value is
+    # itself ranked among the permutations', which makes the rate exact when nothing differs.
+    ranks = np.arange(scores.shape[1], 0, -1)
+    smallest = np.array([np.min(p_values_of(np.sort(row)) / ranks) for row in scores])
+    overall = np.mean(smallest <= smallest[0] * (1 + 1e-12))
+    p_values = p_values_of(scores[0])
+    return scores[0], p_values, np.maximum(false_discovery_control(p_values), overall)

@@ -97,6 +97,11 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
             self.class_prior_ = self._read_priors(frequencies)
 
             transformers, density = split_steps(clone(self.estimator))
+            if not hasattr(density, "score_samples"):
+                raise TypeError(
+                    f"{type(density).__name__} has no score_samples. Pass a density, such as "
+                    "LogitNormalCompositional(), bare or at the end of a Pipeline."
+                )
             table = amounts if column_labels(X) is None else X
             for transformer in transformers:
                 table = transformer.fit_transform(table, y)

@@ -148,7 +148,7 @@ def read_weights(sample_weight: ArrayLike | None, X: Table, n_rows: int) -> Floa
 
 def refuse_missing_labels(labels: NDArray[Any], source: Table, name: str) -> None:
     """Raise if the class, group or stratum of a row is missing. ``source`` supplies row labels."""
-    if hasattr(source, "isna"):
+    if hasattr(source, "isna") and getattr(source, "nlevels", 1) == 1:  # Not for a MultiIndex.
         missing = np.asarray(source.isna()).ravel()
     elif labels.dtype.kind == "O":
         missing = np.array([label is None or label != label for label in labels], dtype=bool)

@@ -12,7 +12,12 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from skcompo import CompositionalMaxEnt, DensityClassifier, LogitNormalCompositional
+from skcompo import (
+    ChannelCapacity,
+    CompositionalMaxEnt,
+    DensityClassifier,
+    LogitNormalCompositional,
+)
 from skcompo.network import edges
 from skcompo.preprocessing import ILR, PrevalenceFilter, ZeroReplacer
 from tests.estimator_checks import run_checks
@@ -102,7 +107,17 @@ def test_errors_name_the_fault_and_keep_the_old_model(counts):
         model.fit(X.to_numpy() * (np.arange(60) != 45)[:, None], y)
     with pytest.raises(ValueError, match="one probability for each"):
         DensityClassifier(DENSITIES[0], priors=[0.5, 0.6]).fit(X, y)
+    with pytest.raises(TypeError, match="ILR has no score_samples"):
+        DensityClassifier(ILR()).fit(X, y)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_capacity_of_separate_and_of_identical_communities():
+    rng, y = np.random.default_rng(0), np.repeat([0.01, 0.1], 150)
+    X = np.vstack([rng.dirichlet([40, 5, 5, 5], 150), rng.dirichlet([5, 5, 5, 40], 150)])
+    channel = ChannelCapacity(DensityClassifier(DENSITIES[0]))
+    assert channel.fit(X, y).capacity_ == pytest.approx(1, abs=0.03)
+    assert channel.fit(rng.permutation(X), y).capacity_ < 0.03
 
 
 @pytest.mark.parametrize("density", DENSITIES, ids=repr)

@@ -149,7 +149,7 @@ def _read_conditions(y: ArrayLike, n_rows: int) -> tuple[list[Any], Booleans]:
                 f"Condition {label!r} has {count} rows, and a network needs {_FEWEST_ROWS} or more."
             )
     categories: Any = getattr(getattr(y, "dtype", None), "categories", None)
-    if hasattr(categories, "tolist"):
+    if hasattr(categories, "to_list"):
         ordered = [label for label in categories if label in labels]
     else:
         ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))

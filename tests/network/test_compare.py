@@ -57,7 +57,12 @@ def test_couplings_are_each_conditions_own_and_labels_only_name_them():
     treated = LogitNormalCompositional().fit(NOISE[30:]).couplings_
     assert_allclose(table.coupling_treated, treated[pairs], atol=1e-6)
     assert_allclose(table.difference, table.coupling_treated - table.coupling_control)
-    for y in (pd.Categorical(HALVES, ["treated", "x", "control"]), pl.Series(HALVES == "control")):
+    order = ["treated", "unused", "control"]
+    for y in (
+        pd.Categorical(HALVES, order),
+        pl.Series(HALVES, dtype=pl.Enum(order)),
+        HALVES == "control",
+    ):
         swapped = compare(MODEL, NOISE, y, n_permutations=19)
         assert_allclose(swapped.difference, -table.difference)
         assert_array_equal(swapped.p_value, table.p_value)

@@ -102,7 +102,7 @@ def test_nodes_stay_fixed_when_a_part_vanishes(density, alpha):
 def test_form_order_and_group_names_do_not_matter():
     X, groups = TRUTH.data[:, :6], np.arange(300) // 2
     expected = stability(LASSO, X, groups=groups, **QUICK).edges
-    renamed = [f"mouse {-group}" for group in groups]
+    renamed = pd.MultiIndex.from_arrays([-groups, ["mouse"] * 300])
     assert_frame_equal(
         stability(LASSO, sparse.csr_array(100 * X), groups=renamed, **QUICK).edges,
         expected,

@@ -17,7 +17,8 @@ myst_heading_anchors = 3
 autosummary_filename_map = {"skcompo.network.Stability": "skcompo.network.Stability-class"}
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+# As a plain list, fitted attributes keep their trailing underscores.
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 
 html_theme = "furo"

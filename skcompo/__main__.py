@@ -1,7 +1,7 @@
 """Run both analyses on simulated data, or on the published data in a folder."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils import Bunch
 
 from skcompo import ChannelCapacity, CompositionalMaxEnt, LogitNormalCompositional
+from skcompo._typing import Floats
 from skcompo.datasets import fetch_metabric, fetch_nfkb, make_dose_response, make_maxent
 
 _PAIRS_SHOWN = 8
@@ -51,8 +52,8 @@ def read_metabric(folder: Path) -> Bunch:
     if (folder / "Metabric_Input.csv").exists():
         table = fetch_metabric(data_home=folder, download_if_missing=False, as_frame=False)
         return Bunch(source=source, data=table.data, feature_names=table.feature_names)
-    names, rows = _read_csv(folder / "metabric.csv")
-    return Bunch(source=source, data=rows.astype(float), feature_names=names)
+    names, _, values = _read_csv(folder / "metabric.csv")
+    return Bunch(source=source, data=values, feature_names=names)
 
 
 def read_nfkb(folder: Path) -> Bunch:
@@ -60,9 +61,8 @@ def read_nfkb(folder: Path) -> Bunch:
     if (folder / "data_nfkb.rda").exists():
         cells = fetch_nfkb(data_home=folder, download_if_missing=False, as_frame=False)
         return Bunch(source=source, **cells)
-    names, rows = _read_csv(folder / "nfkb.csv")
-    responses = np.where(np.isin(rows[:, 1:], ["NA", ""]), "nan", rows[:, 1:]).astype(float)
-    return Bunch(source=source, data=responses, target=rows[:, 0], feature_names=names[1:])
+    names, doses, responses = _read_csv(folder / "nfkb.csv", n_text_columns=1)
+    return Bunch(source=source, data=responses, target=doses[:, 0], feature_names=names)
 
 
 def report_interactions(table: Bunch) -> None:
@@ -117,29 +117,34 @@ def report_capacity(cells: Bunch) -> None:
     _print_facts(*facts)
 
     order = channel.dose_order_
+    from_next = np.asarray(channel.pcd_)[order[:-1], order[1:]]
     _print_columns(
         {
             "dose": [str(dose).removesuffix(".0") for dose in channel.classes_[order]],
             "optimal share": [f"{p:.0%}" for p in channel.optimal_input_distribution_[order]],
-            "told from the next dose": [f"{p:.0%}" for p in channel.pcd_[order[:-1], order[1:]]]
-            + [""],
+            "told from the next dose": [f"{p:.0%}" for p in from_next] + [""],
         }
     )
 
 
-def _read_csv(path: Path) -> tuple[list[str], NDArray[np.str_]]:
-    """The header and the rows, as text. pandas is an extra, so this command does without it."""
-    entries = np.loadtxt(
-        path, str, delimiter=",", quotechar='"', encoding="utf-8-sig", ndmin=2, comments=None
-    )
-    return entries[0].tolist(), entries[1:]
+def _read_csv(path: Path, n_text_columns: int = 0) -> tuple[list[str], NDArray[np.str_], Floats]:
+    """Names of the numeric columns, then text and numbers. pandas is an extra, so do without."""
+    try:
+        entries = np.loadtxt(
+            path, str, delimiter=",", quotechar='"', comments=None, encoding="utf-8-sig", ndmin=2
+        )
+        text, numbers = np.hsplit(entries[1:], [n_text_columns])
+        numbers = np.where(np.isin(numbers, ["NA", ""]), "nan", numbers)
+        return entries[0, n_text_columns:].tolist(), text, numbers.astype(float)
+    except (ValueError, IndexError) as error:
+        raise ValueError(f"{path} must have a header, then rows of numbers: {error}") from error
 
 
 def _print_facts(*facts: tuple[str, str]) -> None:
     print("".join(f"  {name:<26}{value}\n" for name, value in facts))
 
 
-def _print_columns(columns: dict[str, Iterable[str]]) -> None:
+def _print_columns(columns: dict[str, list[str]]) -> None:
     texts = [[heading, *column] for heading, column in columns.items()]
     widths = [max(map(len, column)) for column in texts]
     for first, *rest in zip(*texts, strict=True):

@@ -44,7 +44,7 @@ def test_both_forms_of_the_published_data_give_the_published_findings(data_folde
     [
         (".", None, "metabric.csv"),
         ("absent", None, "is not a folder"),
-        (".", "a,b\n1,two\n", "two"),
+        (".", "a,b\n1,two\n", "metabric.csv must have a header"),
     ],
 )
 def test_a_wrong_folder_gets_a_short_error(name, content, message, tmp_path, capsys):

@@ -99,7 +99,7 @@ class InteractionDisplay:
         check_choice("scale", scale, ["log", "linear"])
         values, labels = read_pairs(self.matrix, self.labels)
         self.order_ = linked_order(values) if cluster else np.arange(len(values))
-        side = np.clip(3 + 0.065 * len(values), 0, 12) + text_width(labels, 7) / 72
+        side = np.clip(3 + 0.065 * len(values), 0, 12) + text_width(labels, 8) / 72
         ax = ensure_axes(ax, (side + 1, side))
         norm, ticks = _color_scale(values, scale)
         self.image_ = ax.imshow(

@@ -259,7 +259,7 @@ def _fit_to_axes(ax: Axes, labels: list[str], on_circle: bool) -> tuple[float, f
         radius = max(half - text_width(labels, 7), half / 2)
         pitch = 2 * np.pi * radius / len(labels)
         diameter = min(22, 0.95 * pitch)
-        font = min(base_font(), 0.8 * pitch, (0.55 * half - diameter / 2) / text_width(labels, 1))
+        font = min(base_font(), 0.8 * pitch, (0.62 * half - diameter / 2) / text_width(labels, 1))
         margin = text_width(labels, font) + diameter / 2
     else:
         pitch = 1.4 * half / np.sqrt(len(labels))

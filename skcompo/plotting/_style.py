@@ -149,10 +149,13 @@ def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **option
 def add_colorbar(
     ax: Axes, mappable: Any, label: str, *, height: float = 0.6, gap: float = 0.03, **options: Any
 ) -> Any:
-    # As a child of the axes, the bar follows them when a fixed aspect shrinks their box.
-    thickness = min(0.035, 10 / min(size_in_points(ax)))
-    bar = ax.inset_axes((1 + gap, (1 - height) / 2, thickness, height))
-    colorbar = ax.figure.colorbar(mappable, cax=bar, **options)
+    if not ax.figure.get_constrained_layout():
+        options.update(ax=ax, shrink=height, pad=gap)
+    else:
+        # This layout cuts off labels when a bar is beside axes of fixed aspect, not their child.
+        thickness = min(0.035, 10 / min(size_in_points(ax)))
+        options.update(cax=ax.inset_axes((1 + gap, (1 - height) / 2, thickness, height)))
+    colorbar = ax.figure.colorbar(mappable, **options)
     colorbar.set_label(label, fontsize=base_font(), **AS_TEXT)
     colorbar.ax.tick_params(labelsize=base_font())
     colorbar.outline.set_visible(False)

@@ -65,6 +65,14 @@ def test_small_axes_label_every_few_parts():
     assert [int(text.get_text()) for text in ax.get_xticklabels()] == list(ax.get_xticks())
 
 
+@pytest.mark.parametrize("layout", [None, "constrained", "tight"])
+def test_the_colour_bar_stays_inside_the_users_figure(layout):
+    figure, ax = plt.subplots(figsize=(4.5, 4), layout=layout)
+    display = InteractionDisplay(np.ones((3, 3))).plot(ax)
+    figure.draw_without_rendering()
+    assert display.colorbar_.ax.get_tightbbox().x1 <= figure.bbox.x1 + 1
+
+
 def test_refuses_with_the_cause():
     with pytest.raises(NotFittedError):
         InteractionDisplay.from_estimator(LogitNormalCompositional())

@@ -53,7 +53,7 @@ def test_takes_the_place_of_ordinary_axes_and_skips_rows_without_the_three():
     display = TernaryDensityDisplay.from_estimator(
         model, X, parts=[0, 1, 2], n_draws=100, ax=axes[1]
     )
-    assert figure.axes == [axes[0], display.ax_]
+    assert figure.axes == [axes[0], display.ax_, display.colorbar_.ax]
     assert len(display.data) == 49
     with pytest.raises(ValueError, match="3 different parts"):
         TernaryDensityDisplay.from_estimator(model, parts=["x0", 0, 1])

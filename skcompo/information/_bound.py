@@ -45,7 +45,8 @@ class Evidence:
     codes: Integers
     weights: Floats
     units: Integers | None
-    max_temperature: float = MAX_TEMPERATURE
+    arrival: Integers  # Each cell's position before sorting, which relabelling does not change.
+    max_temperature: float
 
     @classmethod
     def gather(
@@ -58,12 +59,13 @@ class Evidence:
     ) -> "Evidence":
         """Sort cells that come in any order, and normalise their weights."""
         weights = np.ones(len(codes)) if weights is None else weights
+        order = np.arange(len(codes))
         if np.any(codes[1:] < codes[:-1]):
             order = np.argsort(codes, kind="stable")
             scores, codes, weights = scores.take(order, axis=1), codes[order], weights[order]
             units = None if units is None else units[order]
         weights = weights / np.bincount(codes, weights)[codes]
-        return cls(np.ascontiguousarray(scores), codes, weights, units, max_temperature)
+        return cls(np.ascontiguousarray(scores), codes, weights, units, order, max_temperature)
 
     @cached_property
     def ends(self) -> Integers:
@@ -165,18 +167,18 @@ def optimism(
     counts = evidence.units_per_input
     if counts.min() >= _ENOUGH_UNITS:
         return 0.0
-    units = np.arange(len(evidence.codes)) if evidence.units is None else evidence.units
+    units = evidence.arrival if evidence.units is None else evidence.units
     # This shape gives a mean of n units the variance s²/n.
-    shapes = np.ones(units.max() + 1)
-    shapes[units] = np.maximum(1 - 2 / counts, 0.2)[evidence.codes]
+    shapes = np.full(units.max() + 1, 0.2)
+    np.maximum.at(shapes, units, (1 - 2 / counts)[evidence.codes])
     terms = evidence.own(best.log_posterior(evidence.scores))
     p = best.distribution
-    gains = []
+    gains: list[float] = []
     for _ in range(_N_BIAS_RESAMPLES):
         weights = evidence.weights * (generator.standard_gamma(shapes) + 1e-12)[units]
         weights /= np.bincount(evidence.codes, weights)[evidence.codes]
         resample = replace(evidence, weights=weights)
-        before = p @ (resample.input_means(terms) - np.log(p + 1e-300))
+        before = float(p @ (resample.input_means(terms) - np.log(p + 1e-300)))
         gains.append(max(calibrate(resample, None, start, tol=1e-5).value - before, 0.0))
     return float(np.mean(gains))
 

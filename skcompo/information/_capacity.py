@@ -14,7 +14,7 @@ from skcompo._labels import encode_labels, show_label
 from skcompo._parallel import one_blas_thread
 from skcompo._typing import Floats, Integers, Seed, Table
 from skcompo.information._bound import Evidence, evaluate
-from skcompo.information._cells import Cells, caller_frame, drop_rows, usable_rows
+from skcompo.information._cells import Cells, caller_frame, usable_rows, warn_if_dropped
 from skcompo.information._classifier import ResponseClassifier, as_fitted
 from skcompo.information._measurement import BITS_PER_NAT
 from skcompo.information._selection import LogisticModel
@@ -145,7 +145,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
             cells = study.cells()
             result = measure(study.recipe, cells, refit=True)
             warn_unless_converged(result.converged, study.recipe)
-            assert result.decoder is not None
+            assert result.decoder and result.pcd is not None and result.confusion is not None
             self._layout = study.layout
             self._decoder = result.decoder
             self._conditioning = result.conditioning
@@ -194,7 +194,9 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         check_consistent_length(numbers, codes)
         rows, n_responses = np.arange(len(codes)), len(self._layout.responses)
         cells = Cells(numbers, n_responses, codes, self.classes_, None, rows, frame)
-        cells = drop_rows(cells, usable_rows(numbers, self._layout, self.nan_policy))
+        usable = usable_rows(numbers, self._layout, self.nan_policy)
+        warn_if_dropped(cells, usable)
+        cells = cells.take(np.flatnonzero(usable))
         absent = self.classes_[(cells.counts == 0) & (self._calibration.distribution > 0)]
         if len(absent):
             raise ValueError(

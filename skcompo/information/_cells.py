@@ -1,5 +1,6 @@
 """A study as the solvers see it, and the checks that it can be analysed."""
 
+import sys
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length
 from skcompo._labels import dose_order, encode_labels, show_label
 from skcompo._typing import Booleans, Floats, Integers, Table
 from skcompo.information._bound import count_units
-from skcompo.information._table import Layout, read_table
+from skcompo.information._table import Layout, read_table, response_table
 
 _FEW_CELLS = 50
 
@@ -59,21 +60,29 @@ class Cells:
         """Only these responses, and every side variable."""
         return replace(
             self,
-            X=self.X.take(np.r_[columns, self.side], axis=1),
+            X=self.X.take(np.concatenate([columns, self.side]), axis=1),
             n_responses=len(columns),
             frame=None if self.frame is None else _safe_indexing(self.frame, columns, axis=1),
         )
 
 
 def read_cells(
-    estimator: Any, X: Table, y: Any, groups: Any, side_variables: Any = None
+    estimator: Any,
+    X: Table,
+    y: Any,
+    groups: Any,
+    side_variables: Any,
+    only: dict[str, Any] | None = None,
 ) -> tuple[Cells, Layout, Integers]:
-    """All the cells, gaps included; the layout of X; and the dose order of the classes."""
+    """All the cells, gaps included; the layout of X; and the dose order of the classes.
+
+    ``only`` maps names of arguments to selections of columns, and other responses are not read.
+    """
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    numbers, layout = read_table(estimator, X, side_variables)
+    numbers, layout = read_table(estimator, X, side_variables, only=only)
     classes, codes = encode_labels(y, "y")
     group_codes = None if groups is None else _in_order_of_appearance(groups)
     check_consistent_length(numbers, codes, group_codes)
@@ -97,8 +106,10 @@ def read_cells(
 
 
 def caller_frame(X: Table, layout: Layout) -> Table:
-    """X if it is a DataFrame that a classifier can take as it is, and otherwise None."""
-    return X if layout.names is not None and len(layout.side) == 0 else None
+    """The responses as a DataFrame, if X is one that a classifier can take, or else None."""
+    if layout.names is None or len(layout.side):
+        return None
+    return response_table(X, layout)
 
 
 def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
@@ -116,30 +127,22 @@ def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
             f"X has a gap (NaN or inf) in row {row}, {place}. Fill it in, or have "
             "ChannelCapacity drop such rows with nan_policy='omit'."
         )
-    return finite.all(axis=1)
+    return np.asarray(finite.all(axis=1))
 
 
-def drop_rows(cells: Cells, usable: Booleans, *, warn: bool = True) -> Cells:
-    """The usable cells, with a warning that counts the others by input."""
-    if usable.all():
-        return cells
-    if warn:
-        dropped = np.bincount(cells.codes[~usable], minlength=len(cells.classes))
-        by_input = ", ".join(
-            f"{show_label(cells.classes[x])}: {dropped[x]}"
-            for x in dose_order(cells.classes)
-            if dropped[x]
-        )
-        warnings.warn(
+def warn_if_dropped(cells: Cells, usable: Booleans) -> None:
+    dropped = np.bincount(cells.codes[~usable], minlength=len(cells.classes))
+    if dropped.any():
+        order = (x for x in dose_order(cells.classes) if dropped[x])
+        by_input = ", ".join(f"{show_label(cells.classes[x])}: {dropped[x]}" for x in order)
+        warn_caller(
             f"Dropped {dropped.sum()} of {len(usable)} cells that have gaps (NaN or inf). By "
-            f"input, {by_input}. Drop or fill them beforehand to silence this.",
-            stacklevel=5,
+            f"input, {by_input}. Drop or fill them beforehand to silence this."
         )
-    return cells.take(np.flatnonzero(usable))
 
 
 def check_enough(cells: Cells, all_cells: Cells, minimum: int = 2, purpose: str = "") -> None:
-    """Refuse an input that has too few cells or groups left, and warn of small ones."""
+    """Refuse an input that has too few cells or groups left."""
     units, counts = cells.units_per_input, cells.counts
     if units.min() < minimum:
         x = units.argmin()
@@ -154,12 +157,19 @@ def check_enough(cells: Cells, all_cells: Cells, minimum: int = 2, purpose: str 
 def warn_if_small(cells: Cells) -> None:
     counts = cells.counts
     if counts.min() < _FEW_CELLS:
-        warnings.warn(
+        warn_caller(
             f"Input {show_label(cells.classes[counts.argmin()])} has only {counts.min()} cells. "
             f"With fewer than {_FEW_CELLS} an input, the estimates can be biased either way: "
-            "check them with permutation_test.",
-            stacklevel=5,
+            "check them with permutation_test."
         )
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's own line, however deep in this package the call is."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__name__", "").startswith("skcompo."):
+        level += 1
+    warnings.warn(message, category, stacklevel=level + 1)
 
 
 def _in_order_of_appearance(groups: Any) -> Integers:

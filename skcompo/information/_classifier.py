@@ -183,7 +183,7 @@ def as_fitted(
     classifier: ResponseClassifier, model: LogisticModel, layout: Layout, cells: Cells
 ) -> ResponseClassifier:
     """Make an unfitted classifier hold a model that was chosen elsewhere."""
-    classifier.n_features_in_ = len(layout.responses) + len(layout.side)
+    classifier.n_features_in_ = layout.n_columns
     if layout.names is not None and all(isinstance(name, str) for name in layout.names):
         classifier.feature_names_in_ = np.array(layout.names, dtype=object)
     classifier._keep(model, layout, cells)

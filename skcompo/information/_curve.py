@@ -43,8 +43,8 @@ def capacity_curve(
         As in :func:`confidence_interval`. Side variables apply at every time.
     times : array-like of shape (n_response_columns,), mapping or None, default=None
         The time of each response column. Columns with equal times are the channels of one time
-        point. A mapping goes from each time to its column or columns. None takes the columns as
-        successive times, from left to right.
+        point. A mapping goes from each time to its column or columns, and other columns are not
+        read. None takes the columns as successive times, from left to right.
     same_cells : bool, default=True
         Use only cells without a gap at any time, so that the curve cannot move because its cells
         change. If False, each estimate uses all the cells that it can.
@@ -68,8 +68,11 @@ def capacity_curve(
     20.0
     """
     plan = Plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
-    study = open_study(estimator, X, y, groups)
-    labels, points = _time_points(study, times)
+    selections = None
+    if isinstance(times, Mapping):
+        selections = {f"times[{show_label(time)}]": columns for time, columns in times.items()}
+    study = open_study(estimator, X, y, groups, selections)
+    labels, points = _time_points(study, times, selections)
     series = [np.unique(np.concatenate(points[: k + 1])) for k in range(len(points))]
     complete = rows_to_resample(study, series[-1], plan)
     views = [
@@ -99,7 +102,9 @@ def capacity_curve(
     )
 
 
-def _time_points(study: Study, times: Any) -> tuple[NDArray[Any], list[Integers]]:
+def _time_points(
+    study: Study, times: Any, selections: dict[str, Any] | None
+) -> tuple[NDArray[Any], list[Integers]]:
     """The times in order, and the responses measured at each."""
     layout = study.layout
     n_responses = len(layout.responses)
@@ -108,19 +113,16 @@ def _time_points(study: Study, times: Any) -> tuple[NDArray[Any], list[Integers]
         if layout.names is not None:
             labels = np.array([layout.names[position] for position in layout.responses])
         return labels, list(np.arange(n_responses)[:, None])
-    if not isinstance(times, Mapping) and np.shape(times) != (n_responses,):
+    if selections is None and np.shape(times) != (n_responses,):
         raise ValueError(
             f"times needs one entry for each of the {n_responses} response columns, and has the "
             f"shape {np.shape(times)}. Repeat a time for the channels that share it."
         )
-    labels, codes = encode_labels(list(times) if isinstance(times, Mapping) else times, "times")
+    labels, codes = encode_labels(times if selections is None else list(times), "times")
     order = dose_order(labels, times)
-    if not isinstance(times, Mapping):
+    if selections is None:
         return labels[order], [np.flatnonzero(codes == k) for k in order]
-    columns = [
-        response_columns(study, selection, f"times[{show_label(time)}]")
-        for time, selection in times.items()
-    ]
+    columns = [response_columns(study, each, what) for what, each in selections.items()]
     return labels[order], [columns[k] for k in np.argsort(codes)[order]]
 
 

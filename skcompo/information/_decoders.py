@@ -37,7 +37,7 @@ class Decoder:
         if len(output) != len(self.frequencies):
             raise ValueError(
                 f"{name} gave {len(output)} scores a cell for {len(self.frequencies)} inputs. "
-                "It must give one for each input."
+                "It must give one score for each input."
             )
         if not np.isfinite(output).all():
             raise ValueError(f"{name} gave probabilities that are NaN. Try another classifier.")

@@ -36,7 +36,7 @@ class _Columns:
         scale = np.where(spread > 1e-14, spread * size, np.inf)
         ranks = [_normal_scores(X[:, j]) for j in positions] if n_waves else []
         knots, scores = [rank[0] for rank in ranks], [rank[1] for rank in ranks]
-        axes = np.empty((0, len(positions)))
+        axes: Floats = np.empty((0, len(positions)))
         columns = cls(positions, values.mean(axis=1) * size, scale, knots, scores, n_waves, axes)
         if n_axes == 0:
             return columns

@@ -47,7 +47,7 @@ def make_folds(
     if isinstance(cv, int):
         n_folds = min(cv, count_units(codes, groups, len(classes)).min())
         for fold_of_cell in _assignments(codes, groups, n_folds, seed):
-            masks = [(fold_of_cell != k, fold_of_cell == k) for k in range(n_folds)]
+            masks = [(fold_of_cell != k, fold_of_cell == k) for k in range(fold_of_cell.max() + 1)]
             if all(_absent(codes[train], classes) is None for train, _ in masks):
                 break
     elif isinstance(cv, list):
@@ -89,9 +89,11 @@ def _assignments(
         yield assign(StratifiedKFold, shared)[groups]
         return
     yield assign(StratifiedGroupKFold, codes, groups)
+    # An input's groups can all land in one fold. With a fold for each group, they cannot.
     generator = np.random.default_rng(seed)
-    for _ in range(100):
-        yield (generator.permutation(len(shared)) % n_folds)[groups]
+    for more in range(n_folds, len(shared) + 1):
+        for _ in range(20):
+            yield (generator.permutation(len(shared)) % more)[groups]
 
 
 def _check_folds(

@@ -1,10 +1,12 @@
 """Information measured on cells that the classifier has not seen."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from skcompo._dispatch import run_if_worthwhile
 from skcompo._typing import Floats, Integers
 from skcompo.information._bound import (
     PRIOR_SHARE,
@@ -19,7 +21,6 @@ from skcompo.information._bound import (
 from skcompo.information._cells import Cells
 from skcompo.information._conditioning import Conditioning
 from skcompo.information._decoders import Decoder, fit_decoder
-from skcompo.information._dispatch import run_if_worthwhile
 from skcompo.information._folds import Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
 from skcompo.information._selection import Problem, Search, select_model
@@ -130,7 +131,7 @@ def _own_scores(
     ]
     if refit:
         splits.append((np.arange(len(cells.codes)), None))
-    results = run_if_worthwhile(
+    results: list[Any] = run_if_worthwhile(
         _fit_split,
         [(recipe, cells, train, test, folds_differ) for train, test in splits],
         cells.X.size * _SECONDS_PER_ENTRY + 0.01,
@@ -139,7 +140,6 @@ def _own_scores(
         description="Folds",
     )
     decoder = results.pop() if refit else None
-    assert not isinstance(decoder, np.ndarray)
     return np.hstack(results), decoder
 
 

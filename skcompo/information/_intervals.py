@@ -101,7 +101,7 @@ def compare_responses(
     estimator, X, y
         As in :func:`confidence_interval`. Side variables apply to both sets.
     first, second : column, list of columns, slice or mask
-        Names or positions of response columns. They may overlap.
+        Names or positions of response columns. They may overlap. Other columns are not read.
     groups, n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
         As in :func:`confidence_interval`.
 
@@ -121,8 +121,9 @@ def compare_responses(
     True
     """
     plan = _interval_plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
-    study = open_study(estimator, X, y, groups)
-    sets = [response_columns(study, first, "first"), response_columns(study, second, "second")]
+    selections = {"first": first, "second": second}
+    study = open_study(estimator, X, y, groups, selections)
+    sets = [response_columns(study, selection, what) for what, selection in selections.items()]
     rows = rows_to_resample(study, np.union1d(*sets), plan)
     views = [View(study.all_cells, rows, responses) for responses in sets]
     one, other = measure_views(study.recipe, views, plan)
@@ -137,21 +138,22 @@ def compare_responses(
     )
 
 
-def open_study(estimator: ChannelCapacity, X: Table, y: Any, groups: Any) -> Study:
+def open_study(
+    estimator: ChannelCapacity, X: Table, y: Any, groups: Any, only: dict[str, Any] | None = None
+) -> Study:
     """Check the arguments that every resampling function starts with."""
     if not isinstance(estimator, ChannelCapacity):
         raise TypeError(
             f"estimator must be a ChannelCapacity, not a {type(estimator).__name__}. Put "
             "classifiers and preprocessing inside it: ChannelCapacity(make_pipeline(...))."
         )
-    return read_study(clone(estimator), X, y, groups)
+    return read_study(clone(estimator), X, y, groups, only)
 
 
 def response_columns(study: Study, selection: Any, what: str) -> Integers:
     """The positions among the responses of some columns of the caller's table."""
     layout = study.layout
-    n_columns = len(layout.responses) + len(layout.side)
-    positions = column_positions(selection, layout.names, n_columns, what)
+    positions = column_positions(selection, layout.names, layout.n_columns, what)
     positions = positions[~np.isin(positions, layout.side)]
     if len(positions) == 0:
         raise ValueError(f"{what} selects no response column. Give it at least one.")

@@ -4,10 +4,15 @@ They share the softmax and the Cholesky solver, and so must share a file. Every 
 for each cell, and cells are taken in blocks, so that the loops vectorise across cells.
 """
 
+from typing import Any
+
 import numpy as np
 
 from skcompo._jit import REORDERED, kernel
 from skcompo._typing import Booleans, Floats, Integers
+
+# Numba compiles a further copy of a kernel for each literal that it is called with.
+_variable: Any = np.int64
 
 _BLOCK = 256
 _ROUGH_STEPS = 8  # Of a fit from zero, before its first full Hessian.
@@ -209,9 +214,9 @@ def _logistic_hessian(
     products, pairs = np.empty((len(sums), _BLOCK)), np.empty((sums.shape[1], _BLOCK))
     block, p = np.zeros((n_features, _BLOCK)), np.zeros((m, _BLOCK))
     chosen, top, total = np.empty(_BLOCK, dtype=np.intp), np.empty(_BLOCK), np.empty(_BLOCK)
-    cell, origin, scale = 0, np.int64(0), np.sqrt(stride)
+    cell, origin, scale = 0, _variable(0), np.sqrt(stride)
     while cell < n:
-        filled = np.int64(0)
+        filled = _variable(0)
         while cell < n and filled < _BLOCK:
             chosen[filled] = cell
             filled += used[cell]
@@ -302,7 +307,7 @@ def minimise_logistic(
     slope, new_slope = np.empty(size), np.empty(size)
     steps, changes = np.empty((_MEMORY, size)), np.empty((_MEMORY, size))
     loss = _logistic_loss(design, codes, used, penalty, coef, slope)
-    count = np.int64(0)
+    count = _variable(0)
     stale, warm = len(lower) == 0, _dot(coef, coef, size) > 0
     for iteration in range(max_iter):
         if stale:
@@ -357,8 +362,8 @@ def fit_pairs(
     penalty = np.zeros(2 * n_features)
     for k in range(2, len(penalty)):
         penalty[k] = alpha
-    no_factor, no_diagonal, one = np.empty((0, 0)), np.empty(0), np.int64(1)
-    n_dense, max_iter = min(n_features, 200), np.int64(1000)
+    no_factor, no_diagonal, one = np.empty((0, 0)), np.empty(0), _variable(1)
+    n_dense, max_iter = min(n_features, 200), _variable(1000)
     converged, pair = True, 0
     for a in range(m):
         for b in range(a):
@@ -439,7 +444,7 @@ def _mean_log_posteriors(
             for i in range(n):
                 weighted[m, i] = -mass * w[i] * table[m, i]
             slopes[x, m] += _dot(w, scores[x, start : start + n], n)
-            _accumulate(table, np.int64(0), n, weighted, hessian)
+            _accumulate(table, _variable(0), n, weighted, hessian)
     return means, slopes, hessian
 
 
@@ -576,6 +581,7 @@ def alternate(
         if tol == 0 or iteration % 3 != 2 or iteration == max_iter - 1:
             continue
         speed, bend = 0.0, 1e-300
+        reach = min(1.0, 30 / iteration)  # Jumps shrink, so that overshooting cannot go on.
         for x in range(m):
             speed += p[x] * (logs[1, x] - logs[0, x]) ** 2
             bend += p[x] * (logs[2, x] - 2 * logs[1, x] + logs[0, x]) ** 2
@@ -583,6 +589,6 @@ def alternate(
         for x in range(m):
             first, second = logs[1, x] - logs[0, x], logs[2, x] - 2 * logs[1, x] + logs[0, x]
             jump = logs[0, x] + 2 * length * first + length**2 * second - logs[2, x]
-            shifted[x] = logs[2, x] + max(-1.0 if p[x] > 1e-5 else 0.0, min(jump, 1.0))
+            shifted[x] = logs[2, x] + max(-reach if p[x] > 1e-5 else 0.0, min(jump, reach))
         _, p = _bound(shifted, np.empty(0))
     return value, p, max_iter, False

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from skcompo._dispatch import run_timed
 from skcompo._fitting import make_generator
 from skcompo._typing import Integers, Seed, Table
 from skcompo.information._capacity import ChannelCapacity
 from skcompo.information._cells import Cells
-from skcompo.information._dispatch import run_timed
 from skcompo.information._folds import code_of_each_group
 from skcompo.information._intervals import open_study
 from skcompo.information._measurement import Recipe
@@ -117,7 +117,7 @@ def _exchangeable_units(
 
 
 def _side_strata(cells: Cells, layout: Layout) -> Integers:
-    """Cells with alike side variables. The stimulus may depend on those, and must go on doing so."""
+    """Cells with alike side variables. A shuffle must keep the stimulus's tie to those."""
     side = cells.X[:, cells.side]
     widths = [1 if levels is None else len(levels) for levels in layout.levels]
     for column, levels in zip(np.cumsum(widths, dtype=int) - 1, layout.levels, strict=True):

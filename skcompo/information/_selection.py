@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.special import chdtri
 
+from skcompo._dispatch import run_if_worthwhile
 from skcompo._typing import Floats, Integers
 from skcompo.information._bound import (
     PRIOR_SHARE,
@@ -16,7 +17,6 @@ from skcompo.information._bound import (
     log_ratios,
     normalise,
 )
-from skcompo.information._dispatch import run_if_worthwhile
 from skcompo.information._features import BASES, Features, fit_features, marginal_features
 from skcompo.information._folds import Fold
 from skcompo.information._logistic import LogisticFit, fit_logistic
@@ -189,7 +189,7 @@ class _Path:
         codes, m = self.problem.codes, self.problem.n_classes
         penalty = alpha or NO_PENALTY
         features, design = self._design(0)
-        start = near and near.fits[0]
+        start = near.fits[0] if near else None
         if near and near.model.alpha != alpha:  # Its Hessian holds the other penalty.
             start = LogisticFit(near.fits[0].coef)
         whole = fit_logistic(design, codes, m, penalty, start=start, tol=tol)
@@ -197,7 +197,7 @@ class _Path:
         for k, fold in enumerate(self.folds, 1):
             own_design = self._design(k)[1]
             if own_design is not design:
-                start = near and LogisticFit(near.fits[k].coef)
+                start = LogisticFit(near.fits[k].coef) if near else None
             elif near:  # The fold will differ from the whole much as it did there.
                 start = replace(whole, coef=whole.coef + near.fits[k].coef - near.fits[0].coef)
             else:
@@ -275,4 +275,4 @@ def _thin(problem: Problem, folds: Sequence[Fold], seed: int) -> tuple[Problem, 
     for rows in (tested, *(train for train, _ in folds)):
         if not np.bincount(thinned.codes[rows], minlength=problem.n_classes).all():
             return None
-    return thinned, folds
+    return thinned, list(folds)

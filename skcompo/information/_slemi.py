@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from skcompo._dispatch import run_if_worthwhile
 from skcompo._typing import Floats
 from skcompo.information._bound import (
     Calibration,
@@ -17,7 +18,6 @@ from skcompo.information._bound import (
 from skcompo.information._cells import Cells
 from skcompo.information._conditioning import Conditioning
 from skcompo.information._decoders import Decoder, fit_decoder
-from skcompo.information._dispatch import run_if_worthwhile
 from skcompo.information._kernels import alternate
 from skcompo.information._logistic import fit_logistic, pair_starts, pairwise_top_posterior
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits

@@ -1,6 +1,5 @@
 """Checking a ChannelCapacity's parameters and data, and running its method on them."""
 
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -17,9 +16,10 @@ from skcompo._typing import Floats, Integers, Table
 from skcompo.information._cells import (
     Cells,
     check_enough,
-    drop_rows,
     read_cells,
     usable_rows,
+    warn_caller,
+    warn_if_dropped,
     warn_if_small,
 )
 from skcompo.information._classifier import ResponseClassifier, read_search
@@ -54,25 +54,28 @@ class Study:
                 "HistGradientBoostingClassifier."
             )
         usable = usable_rows(X, layout, self.nan_policy)
-        kept = drop_rows(cells, usable, warn=False)
+        kept = cells if usable.all() else cells.take(np.flatnonzero(usable))
         check_enough(kept, cells)
         if warn:
-            drop_rows(cells, usable)
+            warn_if_dropped(cells, usable)
             warn_if_small(kept)
         return kept
 
 
-def read_study(estimator: Any, X: Table, y: Any, groups: Any) -> Study:
-    """Check everything. The estimator learns the number and names of X's columns."""
+def read_study(
+    estimator: Any, X: Table, y: Any, groups: Any, only: dict[str, Any] | None = None
+) -> Study:
+    """Check everything, as ``read_cells`` does. The estimator learns the names of X's columns."""
     for name, options in [
         ("method", ("heldout", "slemi")),
         ("nan_policy", ("omit", "raise", "pass")),
     ]:
         if getattr(estimator, name) not in options:
             raise ValueError(f"{name} must be one of {options}, not {getattr(estimator, name)!r}.")
-    check_scalar(estimator.tol, "tol", Real, min_val=0)
+    if not check_scalar(estimator.tol, "tol", Real) >= 0:
+        raise ValueError(f"tol must be 0 or more, not {estimator.tol}.")
     check_scalar(estimator.max_iter, "max_iter", Integral, min_val=1)
-    cells, layout, order = read_cells(estimator, X, y, groups, estimator.side_variables)
+    cells, layout, order = read_cells(estimator, X, y, groups, estimator.side_variables, only)
     seed = int(make_generator(estimator.random_state).integers(2**31))
     recipe = Recipe(
         method=estimator.method,
@@ -106,11 +109,10 @@ def measure(
 
 def warn_unless_converged(converged: bool, recipe: Recipe) -> None:
     if not converged:
-        warnings.warn(
+        warn_caller(
             f"A fit did not converge, with max_iter={recipe.max_iter}, so the information may be "
             "too low. Raise max_iter or tol.",
             ConvergenceWarning,
-            stacklevel=4,
         )
 
 
@@ -127,12 +129,14 @@ def _classifier(classifier: Any, method: str, seed: int) -> Any:
             f"{classifier!r} has neither."
         )
     classifier = clone(classifier)
-    unseeded = [
-        name
-        for name, value in classifier.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return classifier.set_params(**dict.fromkeys(unseeded, seed))
+    changes: dict[str, Any] = {}
+    for name, value in classifier.get_params().items():
+        parameter = name.rpartition("__")[2]
+        if parameter == "random_state" and value is None:
+            changes[name] = seed
+        elif parameter == "decision_function_shape":  # A score for each input, not for each pair.
+            changes[name] = "ovr"
+    return classifier.set_params(**changes)
 
 
 def _distribution(given: Any, classes: NDArray[Any]) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.utils import check_scalar
 
+from skcompo._dispatch import run_timed
 from skcompo._fitting import make_generator
 from skcompo._typing import Floats, Integers, Seed
 from skcompo.information._bound import count_units
 from skcompo.information._cells import Cells
-from skcompo.information._dispatch import run_timed
 from skcompo.information._folds import code_of_each_group
 from skcompo.information._measurement import Measurement, Recipe
 from skcompo.information._results import Estimate

@@ -22,6 +22,7 @@ class Layout:
     """Which of the caller's columns are what. Each side variable has levels, or None if numeric."""
 
     names: list[Any] | None
+    n_columns: int
     responses: Integers
     side: Integers
     levels: list[NDArray[Any] | None]
@@ -32,7 +33,12 @@ class Layout:
 
 
 def read_table(
-    estimator: Any, X: Table, side_variables: Any = None, layout: Layout | None = None
+    estimator: Any,
+    X: Table,
+    side_variables: Any = None,
+    layout: Layout | None = None,
+    *,
+    only: dict[str, Any] | None = None,
 ) -> tuple[Floats, Layout]:
     """Numbers, with gaps as NaN or inf. Without ``layout``, the estimator learns X's columns."""
     if sparse.issparse(X):
@@ -42,13 +48,16 @@ def read_table(
     if len(X.shape) != 2 or 0 in X.shape:
         check_array(X, dtype=None, ensure_all_finite=False)  # Raises, with the usual advice.
     validate_data(estimator, X, skip_check_array=True, reset=layout is None)
-    layout = layout or _learn_layout(X, side_variables)
-    if len(layout.side) == 0:
-        return _numbers(X, layout), layout
-    blocks = [_numbers(_safe_indexing(X, layout.responses, axis=1), layout)]
+    layout = layout or _learn_layout(X, side_variables, only)
+    blocks = [_numbers(response_table(X, layout), layout)]
     for position, levels in zip(layout.side, layout.levels, strict=True):
         blocks.append(_encode(_column(X, position), levels))
-    return np.hstack(blocks), layout
+    return np.hstack(blocks) if len(layout.side) else blocks[0], layout
+
+
+def response_table(X: Table, layout: Layout) -> Table:
+    """The response columns, in the caller's own type of table."""
+    return X if len(layout.responses) == X.shape[1] else _safe_indexing(X, layout.responses, axis=1)
 
 
 def column_positions(
@@ -75,13 +84,21 @@ def column_positions(
     return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
 
 
-def _learn_layout(X: Table, side_variables: Any) -> Layout:
+def _learn_layout(X: Table, side_variables: Any, only: dict[str, Any] | None) -> Layout:
     names = list(X.columns) if hasattr(X, "columns") else None
     selection = [] if side_variables is None else side_variables
     side = column_positions(selection, names, X.shape[1], "side_variables")
     if len(side) == X.shape[1]:
         raise ValueError("Every column of X is a side variable. Leave at least one as a response.")
-    layout = Layout(names, np.delete(np.arange(X.shape[1]), side), side, [])
+    responses = np.arange(X.shape[1])
+    if only is not None:
+        responses = np.concatenate(
+            [column_positions(each, names, X.shape[1], what) for what, each in only.items()]
+        )
+    responses = np.setdiff1d(responses, side)
+    if len(responses) == 0:
+        raise ValueError("No response column is selected. Give at least one.")
+    layout = Layout(names, X.shape[1], responses, side, [])
     layout.levels.extend(_levels(_column(X, position), layout.name(position)) for position in side)
     return layout
 

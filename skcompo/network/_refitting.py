@@ -14,12 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from skcompo._composition import close_rows, read_numbers, refuse_missing_labels
+from skcompo._dispatch import run_timed
 from skcompo._extras import import_extra
 from skcompo._pipelines import names_after, split_steps
 from skcompo._simplex.precision import has_couplings
 from skcompo._typing import Floats, Integers, Table
 from skcompo.exceptions import PoorFitWarning
-from skcompo.information._dispatch import run_timed
 from skcompo.preprocessing import ZeroReplacer
 
 # The couplings above the diagonal from one or more fits, and how many did not converge.

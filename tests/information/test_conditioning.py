@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+
+from skcompo import ChannelCapacity
+from tests.information.studies import shifted
+
+
+def batches(agreement, shift, seed=0):
+    """A batch that equals the input in this share of the cells."""
+    X, y = shifted(300, 4, 1, shift, seed)
+    generator = np.random.default_rng(seed + 1)
+    batch = np.where(generator.random(len(y)) < agreement, y, generator.integers(4, size=len(y)))
+    return np.c_[X, batch], y
+
+
+def sign_flips(n_cells=300, seed=0):
+    """The response rises with the input in one type of cell, and falls in the other."""
+    X, y = shifted(n_cells, 2, 1, 2, seed)
+    kind = np.arange(len(y)) % 2
+    return np.where(kind, 1, -1) * (X[:, 0] - 1), kind, y
+
+
+@pytest.mark.parametrize("method", ["heldout", "slemi"])
+def test_the_published_example(read_table, method):
+    table = read_table("side_variable")
+    model = ChannelCapacity(method=method, side_variables="sideVar")
+    model.fit(table[["sideVar", "response"]], table["signal"])
+    assert model.capacity_ == pytest.approx(0.67, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "classifier", [None, LogisticRegression(), KNeighborsClassifier(15)], ids=repr
+)
+@pytest.mark.parametrize("agreement", [0.7, 0.95, 1])
+def test_a_batch_that_predicts_the_dose_adds_nothing(classifier, agreement):
+    X, y = batches(agreement, shift=0)
+    X[:, 0] += X[:, 1]
+    assert ChannelCapacity(classifier).fit(X, y).capacity_ > 0.4
+    assert ChannelCapacity(classifier, side_variables=[1]).fit(X, y).capacity_ < 0.03
+
+
+def test_a_numeric_predictor_of_the_dose_adds_nothing():
+    X, y = shifted(300, 4, 2, 3)
+    assert ChannelCapacity(side_variables=0).fit(X, y).capacity_ < 0.02
+
+
+def test_a_batch_takes_nothing_from_a_real_signal():
+    X, y = batches(0.6, shift=1)
+    model = ChannelCapacity(side_variables=[1]).fit(X, y)
+    assert model.capacity_ == pytest.approx(ChannelCapacity().fit(X[:, :1], y).capacity_, abs=0.08)
+
+
+def test_every_form_of_a_category_gives_the_same():
+    response, kind, y = sign_flips()
+    text = np.array(["a", "b"])[kind]
+    frame = pd.DataFrame({"r": response, "k": text})
+    tables = [
+        (np.c_[response, kind], -1),
+        (frame, "k"),
+        (frame.astype({"k": "category"}), ["k"]),
+        (frame.to_numpy(), [1]),
+        (frame.to_numpy().tolist(), [1]),
+        (frame.assign(k=kind == 1), [False, True]),
+        (pl.DataFrame({"r": response, "k": text}), "k"),
+        (pl.DataFrame({"r": response, "k": pl.Series(text, dtype=pl.Categorical)}), "k"),
+    ]
+    capacities = [ChannelCapacity(side_variables=side).fit(X, y).capacity_ for X, side in tables]
+    assert np.ptp(capacities) < 1e-9
+    assert capacities[0] == pytest.approx(0.486, abs=0.07)
+    assert ChannelCapacity().fit(response[:, None], y).capacity_ < 0.01
+
+
+def test_a_numeric_side_variable_changes_how_the_response_is_read():
+    X, y = shifted(1000, 2, 2, 2)
+    X[:, 0] += 3 * X[:, 1]
+    assert ChannelCapacity(side_variables=1).fit(X, y).capacity_ == pytest.approx(0.486, abs=0.04)
+
+
+def test_new_cells_are_scored_given_their_side_variables():
+    def table(seed):
+        response, kind, y = sign_flips(1000, seed)
+        return pd.DataFrame({"k": np.array(["a", "b"])[kind], "r": response}), y
+
+    model = ChannelCapacity(side_variables="k").fit(*table(0))
+    X, y = table(1)
+    assert model.score(X, y) == pytest.approx(0.486, abs=0.05)
+    assert np.mean(model.estimator_.predict(X) == y) > 0.8
+    X.loc[0, "k"], X.loc[1, "k"] = None, "unseen"
+    assert model.predict_proba(X[:2]) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_gap_in_a_side_variable_drops_the_row():
+    response, kind, y = sign_flips()
+    X = pd.DataFrame({"r": response, "k": pd.array(kind, dtype="Int64")})
+    X.loc[3, "k"] = pd.NA
+    with pytest.warns(UserWarning, match="Dropped 1 of"):
+        assert ChannelCapacity(side_variables="k").fit(X, y).n_dropped_.tolist() == [1, 0]
+    with pytest.raises(ValueError, match="row 3, a side variable"):
+        ChannelCapacity(LogisticRegression(), side_variables="k", nan_policy="pass").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("side", "message"), [("nope", "'nope', which is no column"), ([0, 1], "Every column")]
+)
+def test_bad_side_variables(side, message):
+    with pytest.raises(ValueError, match=message):
+        ChannelCapacity(side_variables=side).fit(*shifted())

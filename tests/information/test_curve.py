@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
+
+from skcompo import ChannelCapacity
+from skcompo.information import capacity_curve, compare_responses, confidence_interval
+from tests.information.studies import shifted
+
+SLEMI = ChannelCapacity(method="slemi")
+
+
+@pytest.mark.parametrize(
+    "model", [SLEMI, ChannelCapacity(), ChannelCapacity(GaussianNB())], ids=repr
+)
+def test_each_point_is_a_fit_to_its_columns(model):
+    X, y = shifted(n_columns=3)
+    X[:, 2] += y
+    frame = pd.DataFrame(X, columns=["t0", "t5", "t10"])
+    curve = capacity_curve(model, frame, y)
+    assert curve.times.tolist() == ["t0", "t5", "t10"]
+    for k in range(3):
+        point, series = clone(model).fit(X[:, [k]], y), clone(model).fit(X[:, : k + 1], y)
+        assert curve.point.value[k] == pytest.approx(point.capacity_)
+        assert curve.series.value[k] == pytest.approx(series.capacity_)
+        assert curve.series.standard_error[k] == pytest.approx(series.capacity_se_)
+        assert_allclose(curve.point_pcd.value[k], point.pcd_)
+    table = curve.to_frame()
+    assert list(table) == ["kind", "time", "capacity", "standard_error", "low", "high", "n_cells"]
+    assert (table["low"] <= table["capacity"]).all() and (table["capacity"] <= table["high"]).all()
+
+
+def test_channels_share_a_time_in_any_column_order():
+    X, y = shifted(n_columns=4)
+    curve = capacity_curve(SLEMI, X, y, times=[10, 2, 10, 2])
+    assert curve.times.tolist() == [2, 10]
+    assert curve.point.value[1] == pytest.approx(clone(SLEMI).fit(X[:, [0, 2]], y).capacity_)
+    mapped = capacity_curve(SLEMI, X, y, times={10: [0, 2], 2: [1, 3]})
+    assert mapped.to_frame().equals(curve.to_frame())
+    with pytest.raises(ValueError, match="each of the 4 response columns"):
+        capacity_curve(SLEMI, X, y, times=[0, 1])
+
+
+def test_side_variables_apply_at_every_time():
+    X, y = shifted(n_columns=3)
+    X[:, 1] = np.arange(len(y)) % 2
+    model = ChannelCapacity(side_variables=[1])
+    curve = capacity_curve(model, X, y, times=[0, 1])
+    assert curve.point.value[0] == pytest.approx(clone(model).fit(X[:, :2], y).capacity_)
+
+
+def test_the_same_cells_are_used_at_every_time_unless_asked():
+    X, y = shifted(100)
+    X[:30, 1] = np.nan
+    with pytest.warns(UserWarning, match="Dropped 30 of") as caught:
+        same = capacity_curve(SLEMI, X, y)
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.warns(UserWarning, match="Dropped 30 of"):
+        free = capacity_curve(SLEMI, X, y, same_cells=False, n_resamples=2)
+    assert same.point_n_cells.tolist() == [270, 270]
+    assert free.point_n_cells.tolist() == free.series_n_cells.tolist() == [300, 270]
+    assert free.point.value[0] == pytest.approx(clone(SLEMI).fit(X[:, :1], y).capacity_)
+
+
+def test_resampled_bands_are_the_confidence_intervals():
+    X, y = shifted()
+    curve = capacity_curve(SLEMI, X, y, n_resamples=10)
+    whole = confidence_interval(SLEMI, X, y, n_resamples=10)
+    assert curve.series.low[-1] == whole.capacity.low
+    assert_array_equal(curve.series_pcd.high[-1], whole.pcd.high)
+
+
+def test_nfkb_has_the_shape_in_the_paper(read_table):
+    table = read_table("nfkb_23_times").dropna()
+    X, y = table[["t0", "t9", "t21", "t45", "t90"]], table["dose"]
+    curve = capacity_curve(ChannelCapacity(), X, y)
+    assert curve.point.value[2] == pytest.approx(1.0, abs=0.05)
+    assert curve.point.value[4] == pytest.approx(0.3, abs=0.1)
+    assert (curve.series.value[1:] > curve.point.value[1:]).all()
+    gain = compare_responses(
+        SLEMI, table.filter(regex=r"^t\d"), y, slice(None), "t21", n_resamples=5
+    )
+    assert gain.capacity_difference.low > 0
+    pcd = gain.pcd_difference.value
+    assert np.nanmean(pcd[6:, 6:]) > 2 * np.nanmean(pcd[:3])

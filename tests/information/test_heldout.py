@@ -1,0 +1,130 @@
+"""The default method against known truths, and on the designs that fool the published one."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from skcompo import ChannelCapacity
+from skcompo.datasets import make_dose_response
+from skcompo.information import ResponseClassifier
+from tests.information.studies import shifted, wells
+
+# Two unit normals two apart, by quadrature.
+BINARY_CAPACITY = 0.4859
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        None,
+        LogisticRegression(),
+        RandomForestClassifier(10),
+        DecisionTreeClassifier(),
+        KNeighborsClassifier(),
+    ],
+    ids=repr,
+)
+def test_noise_carries_no_information(classifier):
+    models = [ChannelCapacity(classifier).fit(*shifted(100, 8, 40, 0, seed)) for seed in range(4)]
+    assert np.mean([model.capacity_ for model in models]) < 0.02
+    assert np.nanmean([model.pcd_ for model in models]) == pytest.approx(0.5, abs=0.03)
+
+
+def test_known_channels_are_measured_closely():
+    errors = []
+    families = ["saturating", "normal", "gamma", "exponential", "lognormal", "variance", "pulse"]
+    for family, n_noise_columns in [*((family, 0) for family in families), ("lognormal", 29)]:
+        study = make_dose_response(
+            2000, family=family, n_noise_columns=n_noise_columns, random_state=1
+        )
+        model = ChannelCapacity().fit(study.data, study.target)
+        errors.append(abs(model.capacity_ - study.capacity))
+        assert model.mutual_information_ == pytest.approx(study.mutual_information, abs=0.04)
+        assert_allclose(model.pcd_, study.pcd, atol=0.03)
+    assert max(errors) < 0.06
+    assert np.mean(errors) < 0.025
+    assert model.estimator_.columns_.tolist() == [0]
+
+
+def test_a_spectrum_reveals_a_frequency_code():
+    study = make_dose_response(2000, family="oscillation", random_state=0)
+    spectrum = FunctionTransformer(lambda X: np.abs(np.fft.rfft(X)))
+    model = ChannelCapacity(make_pipeline(spectrum, ResponseClassifier(basis="linear")))
+    assert model.fit(study.data, study.target).capacity_ == pytest.approx(study.capacity, abs=0.06)
+
+
+def test_many_small_inputs_are_not_overstated():
+    # Thirty means from 0 to 2: the two ends alone reach the capacity.
+    studies = (shifted(50, 30, 1, 2 / 29, seed) for seed in range(8))
+    capacities = [
+        ChannelCapacity(ResponseClassifier(basis="linear")).fit(*s).capacity_ for s in studies
+    ]
+    assert np.mean(capacities) == pytest.approx(BINARY_CAPACITY, abs=0.05)
+
+
+@pytest.mark.parametrize("classifier", [LinearSVC(), RidgeClassifier(), SVC()], ids=repr)
+@pytest.mark.parametrize("n_inputs", [2, 3])
+def test_a_decision_function_is_enough(classifier, n_inputs):
+    X, y = shifted(200, n_inputs, 1, 2)
+    best = ChannelCapacity().fit(X, y).capacity_
+    assert 0.75 * best < ChannelCapacity(classifier).fit(X, y).capacity_ < best + 0.03
+
+
+def test_large_margins_keep_their_order():
+    X, y = shifted(300, 2, 1, 2)
+    capacities = [ChannelCapacity(Perceptron(eta0=rate)).fit(X, y).capacity_ for rate in (1e2, 1e6)]
+    assert capacities[0] == pytest.approx(capacities[1], abs=1e-6)
+    assert capacities[0] > 0.2
+
+
+def test_wells_carry_nothing_once_they_are_kept_whole():
+    studies = [wells(seed=seed) for seed in range(8)]
+    assert np.mean([ChannelCapacity().fit(X, y).capacity_ for X, y, _ in studies]) > 0.15
+    assert np.mean([ChannelCapacity().fit(*study).capacity_ for study in studies]) < 0.04
+
+
+def test_wells_widen_the_standard_error():
+    X, y, groups = wells(8, shift=2, n_columns=1)
+    grouped, pooled = ChannelCapacity().fit(X, y, groups), ChannelCapacity().fit(X, y)
+    assert grouped.mutual_information_se_ > 2 * pooled.mutual_information_se_
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [None, LogisticRegression(), LogisticRegression(class_weight="balanced")],
+    ids=repr,
+)
+def test_imbalance_leaves_the_estimate_within_its_error(classifier):
+    y = np.repeat([0, 1], [10_000, 100])
+    X = (2 * y + np.random.default_rng(0).normal(size=len(y)))[:, None]
+    model = ChannelCapacity(classifier).fit(X, y)
+    assert abs(model.capacity_ - BINARY_CAPACITY) < 2 * model.capacity_se_ < 0.1
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [LogisticRegression(class_weight="balanced"), DummyClassifier(strategy="uniform")],
+    ids=repr,
+)
+def test_a_balanced_classifier_does_not_learn_what_each_fold_holds(classifier):
+    sizes = (20 + 300 * np.eye(4, dtype=int)).ravel()
+    groups, y = np.divmod(np.repeat(np.arange(16), sizes), 4)
+    X = np.random.default_rng(0).normal(size=(len(y), 2))
+    assert ChannelCapacity(classifier).fit(X, y, groups).capacity_ < 0.01
+
+
+def test_the_model_is_chosen_on_part_of_a_large_study(monkeypatch):
+    study = make_dose_response(1500, family="variance", n_noise_columns=2, random_state=0)
+    usual = ChannelCapacity().fit(study.data, study.target)
+    monkeypatch.setattr("skcompo.information._selection._MAX_SELECTION_CELLS", 900)
+    model = ChannelCapacity().fit(study.data, study.target)
+    assert model.confusion_matrix_.sum() == 4500
+    assert model.capacity_ == pytest.approx(usual.capacity_, abs=0.005)

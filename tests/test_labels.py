@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from skcompo._labels import encode_labels, labels_in_dose_order
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [
+        [-1.5, 0, 0.01, 100],
+        ["0ng", "0.03ng", "0.2ng", "1ng", "1ug", "100ng"],
+        ["1e-09 M", "1e-06 M", "0.001 M"],
+        ["-9", "-6", "0.5"],
+        ["IL-2", "IL-10", "tnf", "WT"],
+        ["5", "control"],
+    ],
+)
+def test_numbers_ascend_inside_text_too(ordered):
+    assert labels_in_dose_order(ordered[::-1] * 2).tolist() == ordered
+
+
+def test_a_declared_order_wins():
+    levels, values = ["low", "unused", "mid", "high"], ["high", "low", "mid"]
+    declared = [
+        pd.Categorical(values, levels, ordered=True),
+        pl.Series(values, dtype=pl.Enum(levels)),
+    ]
+    for y in declared:
+        assert labels_in_dose_order(y).tolist() == ["low", "mid", "high"]
+    assert labels_in_dose_order(pd.Categorical(values, levels)).tolist() == sorted(values)
+
+
+def test_codes_are_those_of_numpy():
+    values = np.array(["b", "a", "nan", "b"], dtype=object)
+    for ours, theirs in zip(
+        encode_labels(values, "y"), np.unique(values, return_inverse=True), strict=True
+    ):
+        assert ours.tolist() == theirs.tolist()

@@ -152,7 +152,7 @@ def evaluate(evidence: Evidence, calibration: Calibration) -> tuple[float, float
     scale = p * np.sqrt(counts / np.maximum(counts - 1, 1))
     influence = (terms - means[evidence.codes]) * evidence.weights * scale[evidence.codes]
     if evidence.units is not None:
-        influence = np.bincount(evidence.units, influence)
+        influence = np.bincount(evidence.units, influence).astype(float)
     return float(p @ (means - np.log(p + 1e-300))), float(np.linalg.norm(influence))
 
 

@@ -17,7 +17,7 @@ from skcompo.information._bound import Evidence, evaluate
 from skcompo.information._cells import Cells, caller_frame, usable_rows, warn_if_dropped
 from skcompo.information._classifier import ResponseClassifier, as_fitted
 from skcompo.information._measurement import BITS_PER_NAT
-from skcompo.information._selection import LogisticModel
+from skcompo.information._model import LogisticModel
 from skcompo.information._study import measure, read_study, warn_unless_converged
 from skcompo.information._table import read_table
 
@@ -184,19 +184,23 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
 
-    def score(self, X: Table, y: Any) -> float:
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """The bound on mutual information, in bits, that the fitted model gives on these cells.
 
-        Nothing is tuned to them, so it can be negative. Higher is better.
+        Nothing is tuned to them, so it can be negative. Higher is better. ``sample_weight``
+        weighs cells against others of their own input.
         """
         numbers, frame = self._read(X)
         codes = self._codes(y)
-        check_consistent_length(numbers, codes)
+        weights = np.ones(len(codes)) if sample_weight is None else np.asarray(sample_weight, float)
+        check_consistent_length(numbers, codes, weights)
+        if weights.ndim != 1 or not np.all((weights >= 0) & (weights < np.inf)):
+            raise ValueError("sample_weight must be a finite weight of 0 or more for each cell.")
         rows, n_responses = np.arange(len(codes)), len(self._layout.responses)
         cells = Cells(numbers, n_responses, codes, self.classes_, None, rows, frame)
         usable = usable_rows(numbers, self._layout, self.nan_policy)
         warn_if_dropped(cells, usable)
-        cells = cells.take(np.flatnonzero(usable))
+        cells = cells.take(np.flatnonzero(usable & (weights > 0)))
         absent = self.classes_[(cells.counts == 0) & (self._calibration.distribution > 0)]
         if len(absent):
             raise ValueError(
@@ -204,9 +208,11 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
             )
         scores, side_scores = self._scores(cells.X, cells.frame)
         if self._conditioning is None:
-            evidence = Evidence.gather(scores, cells.codes)
+            evidence = Evidence.gather(scores, cells.codes, weights[cells.rows])
         else:
-            evidence = self._conditioning.evidence(scores, side_scores, cells.codes, None)
+            evidence = self._conditioning.evidence(
+                scores, side_scores, cells.codes, None, weights[cells.rows]
+            )
         return evaluate(evidence, self._calibration)[0] * BITS_PER_NAT
 
     def summary(self) -> Table:

@@ -15,6 +15,7 @@ from skcompo.information._bound import count_units
 from skcompo.information._table import Layout, read_table, response_table
 
 _FEW_CELLS = 50
+_MAX_INPUTS = 500  # Time and memory grow with the pairs of inputs.
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,11 @@ def read_cells(
             f"{len(codes)} cells. The stimulus must take a few levels: bin it, with pandas.qcut "
             "for example."
         )
+    if len(classes) > _MAX_INPUTS:
+        raise ValueError(
+            f"y has {len(classes)} inputs, and at most {_MAX_INPUTS} are supported. If it is "
+            "continuous, bin it."
+        )
     frame = caller_frame(X, layout)
     cells = Cells(
         numbers, len(layout.responses), codes, classes, group_codes, np.arange(len(codes)), frame
@@ -107,7 +113,7 @@ def read_cells(
 
 def caller_frame(X: Table, layout: Layout) -> Table:
     """The responses as a DataFrame, if X is one that a classifier can take, or else None."""
-    if layout.names is None or len(layout.side):
+    if layout.names is None or len(layout.side) or not hasattr(X, "columns"):
         return None
     return response_table(X, layout)
 

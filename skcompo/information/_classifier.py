@@ -18,14 +18,9 @@ from skcompo.information._bound import PRIOR_SHARE, log_ratios, normalise
 from skcompo.information._cells import Cells, read_cells, usable_rows
 from skcompo.information._features import BASES
 from skcompo.information._folds import check_cv, make_folds
-from skcompo.information._selection import (
-    USUAL_ALPHA,
-    LogisticModel,
-    Problem,
-    Search,
-    fit_model,
-    select_model,
-)
+from skcompo.information._model import LogisticModel, Problem, fit_model
+from skcompo.information._path import USUAL_ALPHA
+from skcompo.information._selection import Search, select_model
 from skcompo.information._table import Layout, read_table
 
 
@@ -40,7 +35,7 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
     ----------
     basis : {"auto", "linear", "spline", "quadratic"}, default="auto"
         ``"linear"`` is the standardised columns. ``"spline"`` adds a smooth function of each
-        column's ranks. ``"quadratic"`` adds to that the products of the eight leading principal
+        column's ranks. ``"quadratic"`` adds to that the products of up to twelve leading principal
         components of the ranks' normal scores. ``"auto"`` tries all three.
     alpha : float or "auto", default="auto"
         The ridge penalty on the summed log-likelihood: the inverse of scikit-learn's ``C``.
@@ -121,8 +116,9 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
             else:
                 seed = int(make_generator(self.random_state).integers(2**31))
                 folds = make_folds(cv, cells.X, cells.codes, cells.classes, cells.groups, seed=seed)
-                trial = select_model(problem, folds, search, seed=seed, n_jobs=self.n_jobs)
-                model, converged = trial.model, trial.converged
+                model, _, converged = select_model(
+                    problem, folds, search, seed=seed, n_jobs=self.n_jobs
+                )
             if not converged:
                 warnings.warn(
                     "The logistic regression did not converge. A larger alpha will help.",

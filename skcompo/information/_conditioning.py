@@ -16,7 +16,7 @@ from skcompo.information._bound import Calibration, Evidence
 from skcompo.information._decoders import Decoder
 
 _MAX_WEIGHT = 50.0
-_STAND_INS = 2000  # For each input; or as many as it has cells, if that is more.
+_STAND_INS = 2000  # For each input; or its even share of the cells, if that is more.
 
 
 @dataclass(frozen=True)
@@ -39,18 +39,29 @@ class Conditioning:
         return np.log(covered * ratios + (1 - covered) + 1e-300)
 
     def evidence(
-        self, scores: Floats, side_scores: Floats, codes: Integers, units: Integers | None
+        self,
+        scores: Floats,
+        side_scores: Floats,
+        codes: Integers,
+        units: Integers | None,
+        given: Floats | None = None,
     ) -> Evidence:
-        """The weighted cells, and stand-ins for those that are missing."""
+        """The weighted cells, and stand-ins for those that are missing.
+
+        ``given`` are the caller's own weights.
+        """
+        given = np.ones(len(codes)) if given is None else given
         frequency = self._relative_frequency(self.side.log_posterior(side_scores))
-        cells, counts = np.arange(len(codes)), np.bincount(codes, minlength=len(scores))
-        weights = 1 / np.maximum(frequency[codes, cells], 1 / _MAX_WEIGHT) / counts[codes]
+        cells, counts = np.arange(len(codes)), np.bincount(codes, given, minlength=len(scores))
+        weights = given / np.maximum(frequency[codes, cells], 1 / _MAX_WEIGHT) / counts[codes]
         parts = [(cells, codes, weights)]
         for x, missing in enumerate(1 - _MAX_WEIGHT * frequency):
             rows = np.flatnonzero(missing > 0)
-            stride = max(len(rows) // max(counts[x], _STAND_INS), 1)
+            stride = max(len(rows) // max(len(codes) // len(scores), _STAND_INS), 1)
             rows = rows[::stride]
-            parts.append((rows, np.full(len(rows), x), missing[rows] * stride / len(codes)))
+            parts.append(
+                (rows, np.full(len(rows), x), missing[rows] * given[rows] * stride / given.sum())
+            )
         rows, labels, weights = map(np.concatenate, zip(*parts, strict=True))
         if len(rows) > len(codes):
             units = rows if units is None else units[rows]

@@ -40,7 +40,8 @@ def capacity_curve(
     Parameters
     ----------
     estimator, X, y, groups
-        As in :func:`confidence_interval`. Side variables apply at every time.
+        As in :func:`confidence_interval`. Side variables apply at every time. X may also be an
+        array of shape (n_cells, n_times, n_channels), with one entry of ``times`` for each time.
     times : array-like of shape (n_response_columns,), mapping or None, default=None
         The time of each response column. Columns with equal times are the channels of one time
         point. A mapping goes from each time to its column or columns, and other columns are not
@@ -68,6 +69,10 @@ def capacity_curve(
     20.0
     """
     plan = Plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
+    if getattr(X, "ndim", 2) == 3:
+        n_cells, n_times, n_channels = X.shape
+        times = np.repeat(np.arange(n_times) if times is None else times, n_channels)
+        X = np.reshape(np.asarray(X), (n_cells, -1))
     selections = None
     if isinstance(times, Mapping):
         selections = {f"times[{show_label(time)}]": columns for time, columns in times.items()}

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from skcompo._typing import Floats, Integers, Table
 from skcompo.information._bound import log_ratios, normalise
-from skcompo.information._selection import LogisticModel
+from skcompo.information._model import LogisticModel
 
 _CELLS_FOR_FREQUENCIES = 300
 
@@ -56,6 +56,11 @@ def fit_decoder(
     counts = np.bincount(codes)
     decoder = Decoder(clone(classifier).fit(table, codes), counts / len(codes), prior_share)
     has_probabilities = hasattr(decoder.classifier, "predict_proba")
+    if not has_probabilities and not hasattr(decoder.classifier, "decision_function"):
+        raise TypeError(
+            "estimator must be a classifier with predict_proba or decision_function, and "
+            f"{classifier!r} has neither."
+        )
     if has_probabilities and not measure_prior:
         return decoder
     members = [np.flatnonzero(codes == x) for x in range(len(counts))]

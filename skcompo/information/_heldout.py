@@ -23,7 +23,8 @@ from skcompo.information._conditioning import Conditioning
 from skcompo.information._decoders import Decoder, fit_decoder
 from skcompo.information._folds import Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
-from skcompo.information._selection import Problem, Search, select_model
+from skcompo.information._model import Problem
+from skcompo.information._selection import Search, select_model
 
 _SECONDS_PER_ENTRY = 2e-6  # A guess at one fit of the caller's classifier, for each entry of X.
 
@@ -40,6 +41,7 @@ def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement
         seed=recipe.seed,
         rows=cells.rows,
     )
+    decoder: Decoder | None
     if recipe.is_built_in:
         problem = Problem(cells.X, cells.side, cells.codes, m)
         scores, decoder, converged = _built_in_scores(recipe, problem, folds, recipe.classifier)
@@ -52,7 +54,6 @@ def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement
         side_scores, side_decoder, side_converged = _built_in_scores(
             recipe, problem, folds, Search()
         )
-        assert side_decoder is not None
         converged &= side_converged
         side, joint = (
             calibrate(Evidence.gather(table, codes), side_decoder.frequencies)
@@ -115,17 +116,19 @@ def _units(cells: Cells, tested: Integers) -> Integers | None:
 
 def _built_in_scores(
     recipe: Recipe, problem: Problem, folds: list[Fold], search: Search
-) -> tuple[Floats, Decoder | None, bool]:
-    trial = select_model(problem, folds, search, seed=recipe.seed, n_jobs=recipe.n_jobs)
+) -> tuple[Floats, Decoder, bool]:
+    model, scores, converged = select_model(
+        problem, folds, search, seed=recipe.seed, n_jobs=recipe.n_jobs
+    )
     frequencies = np.bincount(problem.codes) / len(problem.codes)
-    return trial.scores, Decoder(trial.model, frequencies, PRIOR_SHARE), trial.converged
+    return scores, Decoder(model, frequencies, PRIOR_SHARE), converged
 
 
 def _own_scores(
     recipe: Recipe, cells: Cells, folds: list[Fold], refit: bool
 ) -> tuple[Floats, Decoder | None]:
     counts = np.array([np.bincount(cells.codes[train]) for train, _ in folds])
-    folds_differ = bool(np.ptp(counts, axis=0).max() > 1)
+    folds_differ = bool(np.any(counts.max(axis=0) > 1.02 * counts.min(axis=0)))
     splits: list[tuple[Integers, Integers | None]] = [
         (np.flatnonzero(train), test) for train, test in folds
     ]

@@ -575,7 +575,7 @@ def alternate(
         for x in range(m):
             logs[iteration % 3, x] = np.log(p[x] + 1e-100)
             growth = max(growth, p[x] / (before[x] + 1e-100) - 1)
-        calm = calm + 1 if abs(value - previous) < tol and growth**2 < tol else 0
+        calm = calm + 1 if abs(value - previous) < tol and 25 * growth**2 < tol else 0
         if calm == 3:
             return value, p, iteration + 1, True
         if tol == 0 or iteration % 3 != 2 or iteration == max_iter - 1:

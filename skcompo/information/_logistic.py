@@ -37,9 +37,9 @@ def fit_logistic(
 ) -> LogisticFit:
     """Minimise the negative log-likelihood of the used cells plus ``alpha / 2 * |coef|²``.
 
-    ``design`` has a row for each feature. The first is the intercept, which is free, and the others should come in
-    order of importance. ``start`` changes how soon
-    the optimum is reached, never which one.
+    ``design`` has a row for each feature. The first is the intercept, which is free, and the
+    others should come in order of importance. ``start`` changes how soon the optimum is reached,
+    and not where it is.
     """
     n_features, n_cells = design.shape
     used = np.ones(n_cells, dtype=bool) if used is None else used

@@ -21,7 +21,7 @@ from skcompo.information._decoders import Decoder, fit_decoder
 from skcompo.information._kernels import alternate
 from skcompo.information._logistic import fit_logistic, pair_starts, pairwise_top_posterior
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
-from skcompo.information._selection import NO_PENALTY, LogisticModel, Problem, fit_model
+from skcompo.information._model import NO_PENALTY, LogisticModel, Problem, fit_model
 
 # Too small to move a published digit, and enough to keep a probability of 0 finite.
 _PRIOR_SHARE = 1e-30

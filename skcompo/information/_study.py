@@ -123,11 +123,6 @@ def _classifier(classifier: Any, method: str, seed: int) -> Any:
         raise ValueError("Give side_variables to ChannelCapacity, not to its ResponseClassifier.")
     if type(classifier) is ResponseClassifier and method == "heldout":
         return read_search(classifier)
-    if not any(hasattr(classifier, name) for name in ("predict_proba", "decision_function")):
-        raise TypeError(
-            f"estimator must be a classifier with predict_proba or decision_function, and "
-            f"{classifier!r} has neither."
-        )
     classifier = clone(classifier)
     changes: dict[str, Any] = {}
     for name, value in classifier.get_params().items():

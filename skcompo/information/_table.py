@@ -68,18 +68,22 @@ def column_positions(
         return np.arange(n_columns)[selection]
     items = [selection] if isinstance(selection, str) or not np.iterable(selection) else selection
     items = list(items)
+    # As in pandas, a whole number means a name wherever the columns have such names.
+    numbered = any(isinstance(name, Integral) for name in names or [])
     if len(items) == n_columns and all(isinstance(item, bool | np.bool_) for item in items):
         return np.flatnonzero(items)
     positions = []
     for item in items:
-        if isinstance(item, Integral) and -n_columns <= int(item) < n_columns:
-            positions.append(int(item) % n_columns)
-        elif names is not None and item in names:
+        if names is not None and item in names:
             positions.append(names.index(item))
+        elif isinstance(item, Integral) and -n_columns <= int(item) < (
+            0 if numbered else n_columns
+        ):
+            positions.append(int(item) % n_columns)
         else:
             raise ValueError(
-                f"{what} holds {show_label(item)}, which is no column of X. Give positions below "
-                f"{n_columns}, or names from a DataFrame."
+                f"{what} holds {show_label(item)}, which is no column of X. Give names from a "
+                f"DataFrame or, unless those are numbers, positions below {n_columns}."
             )
     return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
 
@@ -143,6 +147,10 @@ def _encode(column: Any, levels: NDArray[Any] | None) -> Floats:
 def _numbers(responses: Table, layout: Layout) -> Floats:
     try:
         return check_array(responses, dtype=np.float64, order="C", ensure_all_finite=False)
+    except TypeError as error:
+        if "NAType" not in str(error):
+            raise
+        return _numbers(responses.fillna(np.nan), layout)  # pandas' NA among Python objects.
     except ValueError as error:
         for offset, position in enumerate(layout.responses):
             values = np.asarray(_column(responses, offset))

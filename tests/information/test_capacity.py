@@ -127,6 +127,7 @@ def test_every_kind_of_table_gives_the_same(classifier, tmp_path):
         (np.load(tmp_path / "X.npy", mmap_mode="r"), y.astype(str)),
         (sparse.coo_array(X), y),
         (frame, pd.Series(y, dtype="category")),
+        (frame.astype(object), y),
         (frame.astype("Int64"), pd.Series(y, dtype="Int64")),
         (pl.DataFrame(X, schema=["a", "b"]), pl.Series(y.astype(str))),
     ]:
@@ -209,6 +210,17 @@ def test_groups_arrive_through_a_pipeline_and_a_search():
         assert pipeline.fit(X, y, groups=groups)[-1].capacity_ == pytest.approx(expected, abs=1e-6)
         search = GridSearchCV(ChannelCapacity(), {"cv": [5]}, cv=GroupKFold(3))
         assert search.fit(X, y, groups=groups).best_estimator_.capacity_ == expected
+        search.set_params(estimator=pipeline, param_grid={"channelcapacity__cv": [5]})
+        assert search.fit(X, y, groups=groups).best_score_ > -1
+
+
+@pytest.mark.parametrize("side", [None, 1])
+def test_weights_in_score_count_as_repeated_rows(side):
+    X, y = shifted()
+    model = ChannelCapacity(side_variables=side).fit(X, y)
+    weights = np.arange(len(y)) % 3
+    rows = np.repeat(np.arange(len(y)), weights)
+    assert model.score(X, y, weights) == pytest.approx(model.score(X[rows], y[rows]))
 
 
 class Interrupted(GaussianNB):

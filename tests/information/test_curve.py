@@ -39,6 +39,8 @@ def test_channels_share_a_time_in_any_column_order():
     assert curve.point.value[1] == pytest.approx(clone(SLEMI).fit(X[:, [0, 2]], y).capacity_)
     mapped = capacity_curve(SLEMI, X, y, times={10: [0, 2], 2: [1, 3]})
     assert mapped.to_frame().equals(curve.to_frame())
+    cube = capacity_curve(SLEMI, X[:, [0, 2, 1, 3]].reshape(-1, 2, 2), y, times=[10, 2])
+    assert_allclose(cube.series.value, curve.series.value)
     with pytest.raises(ValueError, match="each of the 4 response columns"):
         capacity_curve(SLEMI, X, y, times=[0, 1])
 

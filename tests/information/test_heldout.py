@@ -38,6 +38,19 @@ def test_noise_carries_no_information(classifier):
     assert np.nanmean([model.pcd_ for model in models]) == pytest.approx(0.5, abs=0.03)
 
 
+@pytest.mark.parametrize("alpha", [0, 0.01, 2])
+def test_folds_learn_nothing_of_their_test_cells_when_columns_outnumber_cells(alpha):
+    model = ChannelCapacity(ResponseClassifier(basis="linear", alpha=alpha))
+    assert model.fit(*shifted(50, 4, 2000, 0)).capacity_ < 0.03
+
+
+def test_one_column_is_found_among_thousands():
+    X, y = shifted(100, 2, 3000, 2)
+    model = ChannelCapacity().fit(X, y)
+    assert model.estimator_.columns_.tolist() == [0]
+    assert model.capacity_ == pytest.approx(BINARY_CAPACITY, abs=0.12)
+
+
 def test_known_channels_are_measured_closely():
     errors = []
     families = ["saturating", "normal", "gamma", "exponential", "lognormal", "variance", "pulse"]

@@ -117,6 +117,14 @@ def test_both_sets_use_the_same_cells_and_ignore_other_columns():
     assert result.second.capacity.value == pytest.approx(expected)
 
 
+def test_numbers_mean_names_where_columns_are_named_by_numbers():
+    X, y = shifted(n_columns=3)
+    frame = pd.DataFrame(X, columns=[2, 0, 30])
+    assert compare_responses(SLEMI, frame, y, 2, 0, n_resamples=2).capacity_difference.value > 0.3
+    with pytest.raises(ValueError, match="first holds 1, which is no column"):
+        compare_responses(SLEMI, frame, y, 1, 0)
+
+
 def test_columns_that_are_not_compared_may_hold_text():
     X, y = shifted()
     frame = pd.DataFrame({"well": "A1", "a": X[:, 0], "b": X[:, 1], "kind": ["u", "v"] * 90})

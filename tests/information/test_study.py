@@ -42,6 +42,7 @@ def changed(values, rows, value):
         ((X, Y, changed(Y, 9, None)), "groups has 1 missing label.* row 9"),
         ((X, changed(Y, 7, 3)), "y mixes labels"),
         ((X, X[:, 0]), "looks continuous"),
+        ((np.zeros((1503, 1)), np.arange(1503) // 3), "501 inputs, and at most 500"),
         ((X[:, 0], Y), "Reshape your data"),
         ((X, Y[1:]), "inconsistent numbers"),
         ((pd.DataFrame({"a": X[:, 0], "well": Y}), Y), "Column 'well' of X is not numeric"),
@@ -110,6 +111,12 @@ def test_gaps_follow_the_policy():
     tree = DecisionTreeClassifier(max_depth=1)
     assert ChannelCapacity(tree, nan_policy="pass").fit(X, y).capacity_ > 0.25
     np.testing.assert_array_equal(X, before)
+
+
+def test_pandas_na_among_objects_is_a_gap():
+    frame = pd.DataFrame({"a": [pd.NA, *X[1:, 0]]}, dtype=object)
+    with pytest.raises(ValueError, match="row 0, column 'a'"):
+        ChannelCapacity(nan_policy="raise").fit(frame, Y)
 
 
 def test_small_inputs_warn_and_lower_the_number_of_folds():

@@ -1,0 +1,105 @@
+"""How often 95% intervals hold the truth, and how often a test rejects a true null."""
+
+import warnings
+
+import numpy as np
+
+from benchmarks.common import write_table
+from skcompo import ChannelCapacity
+from skcompo.datasets import make_dose_response
+from skcompo.information import confidence_interval, permutation_test
+
+COMMAND = "Made by `python -m benchmarks.capacity_coverage`."
+FAMILIES = ["saturating", "normal", "gamma", "exponential", "lognormal", "variance"]
+N_RUNS = 400
+N_RESAMPLES = 20
+N_PERMUTATIONS = 19
+
+
+def covered(family, seed):
+    """Whether the fit's own intervals, and then the subsampled ones, hold the truth."""
+    study = make_dose_response(300, family=family, random_state=seed)
+    model = ChannelCapacity().fit(study.data, study.target)
+    result = confidence_interval(model, study.data, study.target, n_resamples=N_RESAMPLES)
+    pairs = np.triu_indices(len(study.doses), 1)
+    return [
+        abs(model.capacity_ - study.capacity) <= 1.96 * model.capacity_se_,
+        abs(model.mutual_information_ - study.mutual_information)
+        <= 1.96 * model.mutual_information_se_,
+        result.capacity.low <= study.capacity <= result.capacity.high,
+        result.mutual_information.low <= study.mutual_information <= result.mutual_information.high,
+        # The truth is itself good to 0.001, which matters where every cell is decoded.
+        np.mean(
+            ((result.pcd.low - 1e-3 <= study.pcd) & (study.pcd <= result.pcd.high + 1e-3))[pairs]
+        ),
+    ]
+
+
+def intervals():
+    families = np.resize(FAMILIES, N_RUNS)
+    hits = np.array([covered(str(family), seed) for seed, family in enumerate(families)])
+    parts = {family: hits[families == family] for family in FAMILIES} | {"all": hits}
+    write_table(
+        "capacity-coverage",
+        [
+            "channel",
+            "runs",
+            "capacity ± 1.96 SE",
+            "MI ± 1.96 SE",
+            "capacity, subsampled",
+            "MI, subsampled",
+            "PCD, subsampled",
+        ],
+        [
+            [name, len(part), *(f"{x:.1%}" for x in part.mean(axis=0))]
+            for name, part in parts.items()
+        ],
+        f"The share of 95% intervals that hold the truth, for the default method with one response "
+        f"and 300 cells an input, and {N_RESAMPLES} subsamples a run. {COMMAND}",
+    )
+
+
+def null_p_value(design, seed):
+    generator = np.random.default_rng(seed)
+    y, X = np.repeat(np.arange(3), 60), generator.normal(size=(180, 1))
+    model, groups = ChannelCapacity(), None
+    if design == "wells with offsets":
+        groups = np.arange(180) // 15
+    elif design == "replicates with offsets":
+        groups = np.where(generator.random(180) < 0.3, y, generator.integers(4, size=180))
+    elif design == "a batch that goes with the dose":
+        batch = np.where(generator.random(180) < 0.5, y, generator.integers(3, size=180))
+        model, X = ChannelCapacity(side_variables=1), np.c_[X[:, 0] + batch, batch]
+    if groups is not None:
+        X += generator.normal(size=(groups.max() + 1, 1))[groups]
+    return permutation_test(
+        model, X, y, groups=groups, n_permutations=N_PERMUTATIONS, random_state=seed
+    ).p_value
+
+
+def null_p_values():
+    levels = (0.05, 0.1, 0.25, 0.5)
+    designs = {
+        "independent cells": N_RUNS,
+        "wells with offsets": N_RUNS,
+        "replicates with offsets": N_RUNS // 4,
+        "a batch that goes with the dose": N_RUNS // 4,
+    }
+    rows = []
+    for design, n_runs in designs.items():
+        p = np.array([null_p_value(design, seed) for seed in range(n_runs)])
+        shares = (f"{np.mean(p <= a):.3f} ± {np.sqrt(a * (1 - a) / n_runs):.3f}" for a in levels)
+        rows.append([design, n_runs, *shares])
+    write_table(
+        "capacity-null",
+        ["no dose effect, and", "runs", *(f"P(p ≤ {a})" for a in levels)],
+        rows,
+        f"3 inputs x 60 cells and {N_PERMUTATIONS} permutations; ± is the simulation's standard "
+        f"error. {COMMAND}",
+    )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("error")
+    intervals()
+    null_p_values()

@@ -6,7 +6,7 @@ how the compiler knows that they do not overlap.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.chebyshev import cheb2poly, chebinterpolate
@@ -28,6 +28,8 @@ _SUM0, _SUM1, _SUM2, _SUM3, _SUM4, _VALUE, _WEIGHT, SCRATCH = _OFFSETS[20:]
 _NARROWEST, _FURTHEST = 0.5, 8.0
 # Quadrature stops where the integrand has fallen by this many nats.
 _DEPTH = 34.0
+# Up to this convexity, one piece can span the dip.
+_MILD_CURVE = 12.0
 _NODES, _WEIGHTS = (leggauss(24) + np.array([[1.0], [0.0]])) / 2
 
 _ROOT_2PI = math.sqrt(2 * math.pi)
@@ -40,7 +42,7 @@ _ATANH_SERIES = 2 / np.arange(1.0, 21.0, 2.0)
 _MILLS_KNEE = 5.0
 
 
-def _scaled_mills_ratio(u: Floats) -> Floats:
+def _scaled_mills_ratio(u: Any) -> Any:
     """(t + knee) Q(t) / φ(t) with t >= 0 mapped onto [-1, 1], where it is nearly polynomial."""
     t = _MILLS_KNEE * (1 + u) / (1 - u)
     return (t + _MILLS_KNEE) * erfcx(t / math.sqrt(2)) * _ROOT_2PI / 2
@@ -127,11 +129,12 @@ def _mills_ratio(t: float) -> float:
 @kernel()
 def integrate_chunk(w: Floats, hard: Integers, count: int) -> None:
     """From columns A, B, LOW and HIGH, fill PEAK (the log integral), MEAN, ..., FOURTH."""
-    if _closed_form(w, count):
-        n_hard = 0
+    n_hard = _closed_form(w, count)
+    if n_hard:
+        listed = 0
         for i in range(count):
-            hard[n_hard] = i
-            n_hard += w[HARD + i] != 0
+            hard[listed] = i
+            listed += w[HARD + i] != 0
         _quadrature(w, hard, n_hard)
     for i in range(count):
         w[PEAK + i] += _log(w[MASS + i])
@@ -184,7 +187,7 @@ def _closed_form(w: Floats, count: int) -> int:
 @kernel()
 def _quadrature(w: Floats, hard: Integers, count: int) -> None:
     """Gauss-Legendre from the higher end and, past a convex dip, from the other end as well."""
-    any_dip = False
+    n_dips = 0
     for j in range(count):
         i = np.int64(hard[j] & np.uint64(CHUNK - 1))
         a, b, low, high = w[A + i], w[B + i], w[LOW + i], w[HIGH + i]
@@ -199,15 +202,16 @@ def _quadrature(w: Floats, hard: Integers, count: int) -> None:
             width,
         )
         w[_RISE + j] = (a + b * mode + b * other) * width
-        any_dip |= (b > 0) & (w[_RISE + j] + w[_CURVE + j] > 0)
     for j in range(count):
         slope, curve = w[_SLOPE + j], w[_CURVE + j]
-        length = -slope / (2 * curve) if (curve > 0) & (w[_RISE + j] + curve > 0) else 1.0
+        dips = (curve > _MILD_CURVE) & (w[_RISE + j] + curve > 0)
+        n_dips += dips
+        length = -slope / (2 * curve) if dips else 1.0
         w[_LENGTH + j] = length
         _set_piece(w, j, slope, curve, length, 0.0, 1.0)
         w[_SUM0 + j] = w[_SUM1 + j] = w[_SUM2 + j] = w[_SUM3 + j] = w[_SUM4 + j] = 0.0
     _add_piece(w, count)
-    if any_dip:
+    if n_dips:
         for j in range(count):
             curve, rest = w[_CURVE + j], max(1 - w[_LENGTH + j], 0.0)
             _set_piece(w, j, -(w[_RISE + j] + curve), curve, rest, 1.0, -1.0)

@@ -1,0 +1,1 @@
+"""Every public call, timed beside its rival: ``python -m benchmarks.speed [TEXT]``."""

@@ -74,7 +74,8 @@ def run_tasks(
     """
     workers = effective_n_jobs(n_jobs)
     with one_blas_thread():
-        if workers == 1 or len(tasks) < 2:
+        # A lone task still goes to a backend that the user has configured, such as a cluster.
+        if workers == 1 or not tasks or (len(tasks) == 1 and effective_n_jobs(None) == 1):
             results: Iterator[Result] = (function(*task) for task in tasks)
         else:
             parallel = Parallel(

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skcompo._parallel import run_tasks
+from skcompo._dispatch import run_if_worthwhile
 from skcompo._simplex import partition
 from skcompo._simplex.chains import Chains
 from skcompo._simplex.exponent import Exponent, eliminate
@@ -65,9 +65,10 @@ class Density:
         tasks = [
             (self._chains, size, n_steps, seed) for size, seed in zip(sizes, seeds, strict=True)
         ]
-        if n_samples * n_parts * n_steps < 2**19:
-            n_jobs = 1
-        blocks = run_tasks(_run_chains, tasks, n_jobs=n_jobs, verbose=verbose, description="Draws")
+        seconds = 1.5e-7 * sizes[0] * n_parts * n_steps
+        blocks = run_if_worthwhile(
+            _run_chains, tasks, seconds, n_jobs=n_jobs, verbose=verbose, description="Draws"
+        )
         mixed = self._steps_to_forget is not None and self._peaks.complete
         return np.vstack(blocks)[:, self._back], mixed
 

@@ -193,10 +193,10 @@ class CompositionalMaxEnt(CompositionalDensity):
             self._unchecked_data = problem.floored
         if 2 * fit.n_too_wide > len(self.mean_):
             warnings.warn(
-                f"In {fit.n_too_wide} of {len(self.mean_) - 1} directions the data spread much "
-                "further than this density can. Its means are right but its spreads fall short, "
-                "as is usual with long tails. Compare its held-out score with that of "
-                "LogitNormalCompositional, with one ZeroReplacer before both.",
+                "In most directions the data spread much further than a max-ent density can, as "
+                "is usual with long tails: its means are right but its spreads fall short. "
+                "Compare its held-out score with that of LogitNormalCompositional, with one "
+                "ZeroReplacer before both.",
                 PoorFitWarning,
                 stacklevel=3,
             )

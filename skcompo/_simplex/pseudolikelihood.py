@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skcompo._parallel import run_tasks
+from skcompo._dispatch import run_if_worthwhile
 from skcompo._simplex.exponent import Exponent, deviations
 from skcompo._simplex.kernels import add_conditionals
 from skcompo._simplex.lbfgs import Minimum, minimize_rows
@@ -110,9 +110,10 @@ def fit_pseudolikelihood(
         most = min(len(nodes) // 10, design.values.size // (32 * _SMALLEST_TASK), 4)
         n_blocks = 2 * max(round(len(nodes) / 150), most, 1)
     tasks = [(design, block, alpha, tol, max_iter) for block in np.array_split(nodes, n_blocks)]
-    if design.values.size < 8 * _SMALLEST_TASK:
-        n_jobs = 1
-    minima = run_tasks(_fit_nodes, tasks, n_jobs=n_jobs, verbose=verbose, description="Nodes")
+    seconds = 1.2e-7 * design.values.size / n_blocks
+    minima = run_if_worthwhile(
+        _fit_nodes, tasks, seconds, n_jobs=n_jobs, verbose=verbose, description="Nodes"
+    )
     rows = np.zeros((len(design.mean),) * 2)
     rows[nodes] = np.vstack([minimum.points for minimum in minima])
     slope = rows[:, design.reference] / design.sd

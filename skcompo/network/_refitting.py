@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.utils import check_scalar
 from skcompo._composition import close_rows, read_numbers, refuse_missing_labels
 from skcompo._dispatch import run_timed
 from skcompo._extras import import_extra
+from skcompo._parallel import run_tasks
 from skcompo._pipelines import names_after, split_steps
 from skcompo._simplex.precision import has_couplings
 from skcompo._typing import Floats, Integers, Table
@@ -25,6 +27,8 @@ from skcompo.preprocessing import ZeroReplacer
 # The couplings above the diagonal from one or more fits, and how many did not converge.
 Refits = tuple[NDArray[np.float32], int]
 _NEGLIGIBLE_RIDGE = 1e-8
+# Seconds. A job this long has started worker processes, so even its short steps can use them.
+_LONG_JOB = 4.0
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,22 @@ class Repeater:
     verbose: int
     n_fits: int = 0
     n_unconverged: int = 0
+    start: float = field(default_factory=perf_counter)
 
     def run(
         self, refit: Callable[..., Refits], arguments: tuple[Any, ...], seeds: list[int], title: str
     ) -> NDArray[np.float32]:
         """Stack the matrices of ``refit(*arguments, seed)`` along a new first axis."""
         tasks = [(*arguments, seed) for seed in seeds]
-        results = run_timed(
-            refit, tasks, n_jobs=self.n_jobs, verbose=self.verbose, description=title
-        )
+        options: dict[str, Any] = {
+            "n_jobs": self.n_jobs,
+            "verbose": self.verbose,
+            "description": title,
+        }
+        if perf_counter() - self.start < _LONG_JOB:
+            results = run_timed(refit, tasks, **options)
+        else:
+            results = run_tasks(refit, tasks, prefer="processes", **options)
         return np.array([self.record(result) for result in results])
 
     def record(self, result: Refits) -> NDArray[np.float32]:

@@ -105,7 +105,8 @@ def noise(n_runs=10):
         ["classifier", "held out: bits", "held out: PCD", "published: bits", "published: PCD"],
         rows,
         f"Pure noise, 8 inputs x 100 cells x 40 columns, where the truth is 0 bits and a PCD of "
-        f"0.5. Means of {n_runs} runs, or 3 for the published recipe. {COMMAND}",
+        f"0.5. Means of {n_runs} runs, or 3 for the published recipe, whose default is logistic "
+        f"regression with no penalty. {COMMAND}",
     )
 
 

@@ -55,5 +55,7 @@ class Measurement:
 
 def in_bits(nats: float, distribution: Floats) -> float:
     """Information in bits, kept between 0 and the entropy of the input against rounding."""
+    if nats < 1e-12:
+        return 0.0
     entropy = -distribution @ np.log2(np.maximum(distribution, 1e-300))
-    return float(np.clip(nats * BITS_PER_NAT, 0, min(abs(entropy), np.log2(len(distribution)))))
+    return float(min(nats * BITS_PER_NAT, abs(entropy), np.log2(len(distribution))))

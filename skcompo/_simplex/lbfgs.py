@@ -59,7 +59,7 @@ def minimize_rows(
         new_losses, new_gradients = evaluate(points + steps, rows)
         new_slopes, gains = np.vecdot(steps, new_gradients), losses - new_losses
         # Near the minimum the gain drowns in rounding, but the slope still shows progress.
-        level = gains >= -1e-11 * (1 + np.abs(losses))
+        level = gains >= -1e-6
         moved = (gains >= -1e-4 * slopes) | (level & (new_slopes <= -0.8 * slopes))
         accept(rows, moved)
         changes = np.where(moved[:, None], new_gradients - gradients, 0)

@@ -79,17 +79,17 @@ def null_p_value(design, seed):
 
 def null_p_values():
     levels = (0.05, 0.1, 0.25, 0.5)
-    designs = {
-        "independent cells": N_RUNS,
-        "wells with offsets": N_RUNS,
-        "replicates with offsets": N_RUNS // 4,
-        "a batch that goes with the dose": N_RUNS // 4,
-    }
+    designs = [
+        "independent cells",
+        "wells with offsets",
+        "replicates with offsets",
+        "a batch that goes with the dose",
+    ]
     rows = []
-    for design, n_runs in designs.items():
-        p = np.array([null_p_value(design, seed) for seed in range(n_runs)])
-        shares = (f"{np.mean(p <= a):.3f} ± {np.sqrt(a * (1 - a) / n_runs):.3f}" for a in levels)
-        rows.append([design, n_runs, *shares])
+    for design in designs:
+        p = np.array([null_p_value(design, seed) for seed in range(N_RUNS)])
+        shares = (f"{np.mean(p <= a):.3f} ± {np.sqrt(a * (1 - a) / N_RUNS):.3f}" for a in levels)
+        rows.append([design, N_RUNS, *shares])
     write_table(
         "capacity-null",
         ["no dose effect, and", "runs", *(f"P(p ≤ {a})" for a in levels)],

@@ -14,6 +14,7 @@ _WORTH_THREADS = 0.1  # Seconds in all.
 _WORTH_PROCESSES = 4.0
 # Shorter tasks are mostly Python, and threads would only queue for the interpreter.
 _SHORTEST_THREAD_TASK = 0.008
+_SHORTEST_FOREIGN_THREAD_TASK = 0.1
 
 
 def run_if_worthwhile(
@@ -23,17 +24,20 @@ def run_if_worthwhile(
     *,
     n_jobs: int | None,
     processes: bool = False,
+    foreign: bool = False,
     verbose: int = 0,
     description: str = "",
 ) -> list[Result]:
     """Run the tasks, on workers only where starting them pays. The results are the same.
 
-    ``processes`` allows long work to leave the process. A backend or a number of workers set
-    with ``joblib.parallel_config`` is always used.
+    ``processes`` allows long work to leave the process. ``foreign`` tasks fit the caller's own
+    estimator, which spends longer in Python. A backend or a number of workers set with
+    ``joblib.parallel_config`` is always used.
     """
     total = seconds_each * len(tasks)
     prefer = "processes" if processes and total > _WORTH_PROCESSES else "threads"
-    too_small = total < _WORTH_THREADS or seconds_each < _SHORTEST_THREAD_TASK
+    shortest = _SHORTEST_FOREIGN_THREAD_TASK if foreign else _SHORTEST_THREAD_TASK
+    too_small = total < _WORTH_THREADS or seconds_each < shortest
     if prefer == "threads" and too_small and effective_n_jobs(None) == 1:
         n_jobs = 1
     return run_tasks(
@@ -48,12 +52,15 @@ def run_timed(
     n_jobs: int | None,
     verbose: int,
     description: str,
+    foreign: bool = False,
 ) -> list[Result]:
     """Like ``run_if_worthwhile``, learning what a task takes from the first two.
 
-    The very first may include compilation, so the quicker one counts.
+    The very first may include compiling our kernels, so the quicker one counts. Foreign tasks
+    are often few, and only one is timed.
     """
-    n_timed = 2 if effective_n_jobs(n_jobs) > 1 and effective_n_jobs(None) == 1 else 0
+    has_choice = effective_n_jobs(n_jobs) > 1 and effective_n_jobs(None) == 1
+    n_timed = (1 if foreign else 2) if has_choice else 0
     results, durations = [], []
     for task in tasks[:n_timed]:
         start = perf_counter()
@@ -65,6 +72,7 @@ def run_timed(
         min(durations, default=0.0),
         n_jobs=n_jobs,
         processes=True,
+        foreign=foreign,
         verbose=verbose,
         description=description,
     )

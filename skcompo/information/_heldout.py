@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skcompo._dispatch import run_if_worthwhile
+from skcompo._dispatch import run_timed
 from skcompo._typing import Floats, Integers
 from skcompo.information._bound import (
     PRIOR_SHARE,
@@ -25,8 +25,6 @@ from skcompo.information._folds import Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
 from skcompo.information._model import Problem
 from skcompo.information._selection import Search, select_model
-
-_SECONDS_PER_ENTRY = 2e-6  # A guess at one fit of the caller's classifier, for each entry of X.
 
 
 def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement:
@@ -134,13 +132,13 @@ def _own_scores(
     ]
     if refit:
         splits.append((np.arange(len(cells.codes)), None))
-    results: list[Any] = run_if_worthwhile(
+    results: list[Any] = run_timed(
         _fit_split,
         [(recipe, cells, train, test, folds_differ) for train, test in splits],
-        cells.X.size * _SECONDS_PER_ENTRY + 0.01,
         n_jobs=recipe.n_jobs,
         verbose=recipe.verbose,
         description="Folds",
+        foreign=True,
     )
     decoder = results.pop() if refit else None
     return np.hstack(results), decoder

@@ -85,6 +85,7 @@ def permutation_test(
         n_jobs=n_jobs,
         verbose=verbose,
         description="Permutations",
+        foreign=not recipe.is_built_in,
     )
     capacities, flags = map(np.array, zip(*results, strict=True))
     warn_unless_converged(bool(flags.all()), recipe)

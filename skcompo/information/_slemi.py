@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from skcompo._dispatch import run_if_worthwhile
+from skcompo._dispatch import run_timed
 from skcompo._typing import Floats
 from skcompo.information._bound import (
     Calibration,
@@ -42,13 +42,13 @@ def measure_slemi(
     if not pcd:
         return replace(measurement, converged=measurement.converged and converged)
     m = len(cells.classes)
-    results = run_if_worthwhile(
+    results = run_timed(
         _refit_pair,
         [(recipe, cells, a, b) for a, b in combinations(range(m), 2)],
-        0.01,
         n_jobs=recipe.n_jobs,
         verbose=recipe.verbose,
         description="Pairs",
+        foreign=not recipe.is_built_in,
     )
     values, flags = zip(*results, strict=True)
     matrix = np.full((m, m), np.nan)

@@ -106,6 +106,7 @@ def measure_views(recipe: Recipe, views: Sequence[View], plan: Plan) -> list[Fig
         n_jobs=plan.n_jobs,
         verbose=plan.verbose if len(views) > 2 else 0,
         description="Time points",
+        foreign=not recipe.is_built_in,
     )
     pairs = list(zip(views, wholes, strict=True))
     parts = run_timed(
@@ -114,6 +115,7 @@ def measure_views(recipe: Recipe, views: Sequence[View], plan: Plan) -> list[Fig
         n_jobs=plan.n_jobs,
         verbose=plan.verbose if seeds else 0,
         description="Subsamples",
+        foreign=not recipe.is_built_in,
     )
     flags = [whole.converged for whole in wholes] + [converged for _, converged in parts]
     warn_unless_converged(all(flags), recipe)

@@ -10,9 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from skcompo._labels import is_missing
 from skcompo._typing import Floats, Table
 
 MAX_PARTS = 5000
+KEEPING_LABELS = (
+    "In a Pipeline, labels reach later steps only after pipeline.set_output(transform='pandas')."
+)
 
 
 def read_composition(
@@ -148,12 +152,7 @@ def read_weights(sample_weight: ArrayLike | None, X: Table, n_rows: int) -> Floa
 
 def refuse_missing_labels(labels: NDArray[Any], source: Table, name: str) -> None:
     """Raise if the class, group or stratum of a row is missing. ``source`` supplies row labels."""
-    if hasattr(source, "isna") and getattr(source, "nlevels", 1) == 1:  # Not for a MultiIndex.
-        missing = np.asarray(source.isna()).ravel()
-    elif labels.dtype.kind == "O":
-        missing = np.array([label is None or label != label for label in labels], dtype=bool)
-    else:
-        missing = labels != labels
+    missing = is_missing(labels)
     if missing.any():
         raise ValueError(
             f"{name} is missing (NaN) for row {row_label(source, missing.argmax())!r}. "
@@ -185,7 +184,7 @@ def part_position(reference: object, names: NDArray[np.object_]) -> int:
         shown = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
         raise ValueError(
             f"reference={reference!r} names {len(matches) or 'none'} of the columns ({shown}). "
-            "Pass a position, or the label of one column."
+            f"Pass a position, or the label of one column. {KEEPING_LABELS}"
         )
     return matches[0]
 

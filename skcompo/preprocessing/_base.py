@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._composition import part_names, read_amounts
+from skcompo._composition import KEEPING_LABELS, part_names, read_amounts
 from skcompo._fitting import all_or_nothing
 from skcompo._typing import Table
 
@@ -117,11 +117,17 @@ class PartsTransformer(TransformerMixin, BaseEstimator):
         return names
 
     def _positions_among(self, labels: list[Hashable] | None, parameter: str) -> list[int] | None:
-        """Where each fitted part stands among a parameter's labels; None if either has none."""
-        parts = self._part_labels
-        if labels is None or parts is None or labels == parts:
+        """Where each fitted part stands among a parameter's labels; None to go by position."""
+        parts, numbered = self._part_labels, list(range(self.n_features_in_))
+        if labels is None or labels == parts:
             return None
-        numbered = list(range(len(parts)))
+        if parts is None:
+            if labels == list(range(len(labels))):
+                return None
+            raise ValueError(
+                f"{parameter} is labelled but X is not, so their parts cannot be matched. "
+                f"{KEEPING_LABELS} If both are in one order, pass {parameter}.to_numpy()."
+            )
         if numbered in (labels, parts) and set(labels) != set(parts) and len(labels) == len(parts):
             return None
         position_of = {str(label): position for position, label in enumerate(labels)}

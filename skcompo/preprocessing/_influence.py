@@ -30,9 +30,9 @@ class NetworkInfluence(PartsTransformer):
     Parameters
     ----------
     adjacency : array-like or sparse matrix of shape (n_genes, n_genes), default=None
-        Symmetric, non-negative weights, in the order of the columns of ``X``. If both are
-        labelled DataFrames, genes are matched by label, and those that ``X`` lacks are left out
-        of the network. None joins every gene to every other.
+        Symmetric, non-negative weights, in the order of the columns of ``X``. A labelled
+        DataFrame is matched by label instead, so ``X`` must be labelled too; genes that ``X``
+        lacks are left out of the network. None joins every gene to every other.
 
     Attributes
     ----------

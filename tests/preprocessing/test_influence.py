@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
-from skcompo.preprocessing import NetworkInfluence
+from skcompo.preprocessing import Closure, NetworkInfluence
 
 GENES = ["SRC", "TP53", "EP300"]
 CHAIN = pd.DataFrame([[0, 1, 0], [1, 0, 1], [0, 1, 0]], index=GENES, columns=GENES)
@@ -39,6 +40,16 @@ def test_genes_are_matched_by_label():
         index=["TP53", "MYC", "SRC", "EP300"], columns=["MYC", "EP300", "SRC", "TP53"], fill_value=1
     )
     assert_allclose(NetworkInfluence(larger).fit_transform(EXPRESSION), expected)
+
+
+def test_labelled_network_is_not_matched_by_position_where_a_pipeline_drops_labels():
+    order = ["TP53", "SRC", "EP300"]
+    steps = make_pipeline(Closure(), NetworkInfluence(CHAIN.loc[order, order]))
+    with pytest.raises(ValueError, match=r"adjacency is labelled but X is not.*set_output"):
+        steps.fit(EXPRESSION)
+    unlabelled = NetworkInfluence(pd.DataFrame(CHAIN.to_numpy()))
+    expected = unlabelled.fit_transform(EXPRESSION.to_numpy())
+    assert_allclose(steps.set_output(transform="pandas").fit_transform(EXPRESSION), expected)
 
 
 @pytest.mark.parametrize(

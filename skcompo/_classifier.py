@@ -25,6 +25,7 @@ from skcompo._composition import (
     refuse_missing_labels,
 )
 from skcompo._fitting import all_or_nothing
+from skcompo._labels import encode_labels
 from skcompo._pipelines import split_steps
 from skcompo._typing import Floats, Table
 from skcompo._zeros import learn_replacement
@@ -229,8 +230,14 @@ def _read_classes(y: ArrayLike, amounts: Table) -> tuple[NDArray[Any], NDArray[n
     labels = column_or_1d(y, warn=True)
     check_consistent_length(amounts, labels)
     refuse_missing_labels(labels, y, "y")
+    if labels.dtype.kind == "f" and (labels % 1).any():
+        raise ValueError(
+            "Unknown label type: y is continuous, as scikit-learn sees any fractional numbers. If "
+            "they name classes, such as doses, pass them as text: y.astype(str)."
+        )
+    classes, codes = encode_labels(labels, "y")
     check_classification_targets(labels)
-    return np.unique(labels, return_inverse=True)
+    return classes, codes
 
 
 def _share_zero_replacement(density: Any, table: Table, weights: Floats | None) -> None:

@@ -1,5 +1,7 @@
 """Finding the density, and its parts' names, inside pipelines and searches."""
 
+from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,9 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._composition import part_names
+from skcompo._composition import column_labels, part_names
+from skcompo._labels import show_label
+from skcompo._typing import Integers
 
 
 def split_steps(model: Any) -> tuple[list[Any], Any]:
@@ -43,7 +47,43 @@ def names_after(transformers: list[Any], density: Any) -> NDArray[np.object_]:
                 names = transformer.get_feature_names_out()
             else:
                 names = transformer.get_feature_names_out(names)
-    return part_names(density) if names is None else np.asarray(names, dtype=object)
+    if names is None:
+        names = part_names(density)
+    # Transformers turn every label into text. Numeric identifiers should come back as numbers.
+    labels = getattr(transformers[0], "_part_labels", None) if transformers else None
+    original = {str(label): label for label in labels or []}
+    return np.fromiter((original.get(name, name) for name in names), object, len(names))
+
+
+def find_parts(names: NDArray[np.object_], wanted: Iterable[Any]) -> Integers:
+    """The positions of parts given by name or, unless names are whole numbers, by position."""
+    positions: dict[Any, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name, []).append(position)
+    if not any(isinstance(name, Integral) for name in names):
+        positions.update({at: [at % len(names)] for at in range(-len(names), len(names))})
+    found = []
+    for part in wanted:
+        matches = positions.get(part, [])
+        if not matches:
+            raise ValueError(
+                f"The model has no part {show_label(part)}. Its parts start with "
+                f"{names[:5].tolist()}."
+            )
+        if len(matches) > 1:
+            raise ValueError(
+                f"The parts at positions {matches} are all named {show_label(part)}. "
+                "Give them distinct names."
+            )
+        found += matches
+    return np.array(found, dtype=int)
+
+
+def find_pairs(names: NDArray[np.object_], edges: Any) -> tuple[Integers, Integers]:
+    """The positions of both ends of some pairs, or of the first two columns of an edge table."""
+    pairs = edges if column_labels(edges) is None else np.asarray(edges, dtype=object)
+    ends = find_parts(names, [name for pair in pairs for name in pair[:2]])
+    return ends[::2], ends[1::2]
 
 
 def _flatten(steps: list[tuple[str, Any]]) -> list[Any]:

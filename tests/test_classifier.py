@@ -103,6 +103,10 @@ def test_errors_name_the_fault_and_keep_the_old_model(counts):
         model.fit(X, [*y[1:], "odd"])
     with pytest.raises(ValueError, match=r"y is missing .* row 59"):
         model.fit(X, [*y[1:], None])
+    with pytest.raises(ValueError, match="such as doses, pass them as text"):
+        model.fit(X, np.repeat([0.01, 0.1], 30))
+    with pytest.raises(ValueError, match="mixes labels"):
+        model.fit(X, pd.Series([1, "a"] * 30))
     with pytest.raises(ValueError, match="Row 45 is all zero"):
         model.fit(X.to_numpy() * (np.arange(60) != 45)[:, None], y)
     with pytest.raises(ValueError, match="one probability for each"):

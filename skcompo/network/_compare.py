@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 
 from skcompo._composition import close_rows
 from skcompo._fitting import make_generator
+from skcompo._labels import dose_order
 from skcompo._parallel import one_blas_thread
 from skcompo._typing import Booleans, Floats, Seed, Table
 from skcompo.network._edges import pair_table
@@ -84,7 +85,8 @@ def compare(
         Every pair of parts, most significant first: ``source`` and ``target``; the coupling
         under each condition, as ``coupling_<label>``; their ``difference``, second minus first;
         the ``statistic``; ``p_value``; ``q_value``, by Benjamini and Hochberg's method; and
-        ``significant``. Conditions are in sorted order, or in that of their categories.
+        ``significant``. Conditions are in the order of their categories, or else sorted with
+        "day 2" before "day 10".
 
     Examples
     --------
@@ -152,7 +154,7 @@ def _read_conditions(y: ArrayLike, n_rows: int) -> tuple[list[Any], Booleans]:
     if hasattr(categories, "to_list"):
         ordered = [label for label in categories if label in labels]
     else:
-        ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
+        ordered = [labels[at] for at in dose_order(np.fromiter(labels, dtype=object))]
     return ordered, codes == labels.index(ordered[1])
 
 

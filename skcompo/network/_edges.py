@@ -1,5 +1,6 @@
 """A fitted network as a table or a graph."""
 
+import re
 import warnings
 from collections import Counter
 from typing import Any
@@ -7,10 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skcompo._composition import column_labels
 from skcompo._extras import import_extra
-from skcompo._pipelines import fitted_density
+from skcompo._pipelines import find_pairs, fitted_density
 from skcompo._simplex.precision import has_couplings
 from skcompo._typing import Floats, Integers, Table
+
+# XML has no way to write these, so one of them in a label would make the whole file unreadable.
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def edges(model: Any) -> Table:
@@ -42,7 +47,7 @@ def edges(model: Any) -> Table:
     ['source', 'target', 'coupling', 'interaction']
     """
     density, names = fitted_density(model)
-    rows, columns, _ = _ranked_pairs(density)
+    rows, columns = _ranked_pairs(density, _edge_weights(density))
     return pair_table(
         names,
         rows,
@@ -52,21 +57,25 @@ def edges(model: Any) -> Table:
     )
 
 
-def to_networkx(model: Any) -> Any:
+def to_networkx(model: Any, *, edges: Any = None) -> Any:
     """Turn a fitted network into a graph that ``networkx.write_graphml`` can save for Cytoscape.
 
     Parameters
     ----------
     model : estimator
         A fitted density: bare, at the end of a Pipeline, or the winner of a search.
+    edges : DataFrame or sequence of pairs, default=None
+        Include just these pairs of names, such as the stable rows of an edge table. A DataFrame's
+        first two columns are the pairs, and its others become attributes of the edges.
 
     Returns
     -------
     graph : networkx.Graph
         A node for every part, with its ``mean_share`` and, for the max-ent density, its
-        ``field``. A label that repeats gets a number, as in ``"unknown (2)"``. The edges are
-        those of :func:`edges`, with a signed ``weight`` (the coupling, or K for three parts or
-        fewer), its size as ``strength``, its ``sign``, and ``coupling`` and ``interaction``.
+        ``field``. A label that repeats gets a number, as in ``"unknown (2)"``, and control
+        characters that XML forbids are spelt out. By default the edges are those of
+        :func:`edges`. Each has a signed ``weight`` (the coupling, or K for three parts or fewer),
+        its size as ``strength``, its ``sign``, and ``coupling`` and ``interaction``.
 
     Examples
     --------
@@ -84,16 +93,19 @@ def to_networkx(model: Any) -> Any:
         graph.add_node(node, mean_share=float(density.mean_[position]))
         if hasattr(density, "fields_"):
             graph.nodes[node]["field"] = float(density.fields_[position])
-    for row, column, weight in zip(*(a.tolist() for a in _ranked_pairs(density)), strict=True):
-        graph.add_edge(
-            nodes[row],
-            nodes[column],
-            weight=weight,
-            strength=abs(weight),
-            sign=(weight > 0) - (weight < 0),
-            coupling=float(density.couplings_[row, column]),
-            interaction=float(density.interactions_[row, column]),
-        )
+    weights = _edge_weights(density)
+    rows, columns = _ranked_pairs(density, weights) if edges is None else find_pairs(names, edges)
+    listed = {str(label): edges[label].to_list() for label in (column_labels(edges) or [])[2:]}
+    for place, (row, column) in enumerate(zip(rows.tolist(), columns.tolist(), strict=True)):
+        weight = float(weights[row, column])
+        attributes = {label: values[place] for label, values in listed.items()} | {
+            "weight": weight,
+            "strength": abs(weight),
+            "sign": (weight > 0) - (weight < 0),
+            "coupling": float(density.couplings_[row, column]),
+            "interaction": float(density.interactions_[row, column]),
+        }
+        graph.add_edge(nodes[row], nodes[column], **attributes)
     return graph
 
 
@@ -106,36 +118,46 @@ def pair_table(
     return pandas.DataFrame({"source": labels[rows], "target": labels[columns], **values})
 
 
-def _ranked_pairs(density: Any) -> tuple[Integers, Integers, Floats]:
-    """Rows, columns and signed weights of the pairs to report, strongest first."""
-    rows, columns = np.triu_indices(len(density.couplings_), k=1)
-    weights = density.couplings_[rows, columns]
-    kept = np.arange(len(weights))
-    if not has_couplings(len(density.couplings_)):
-        warnings.warn(
-            "With three parts or fewer, direct couplings cannot be told from the parts' own "
-            "terms, and are all 0. Pairs are reported by their interaction K instead.",
-            UserWarning,
-            stacklevel=3,
-        )
-        weights = density.interactions_[rows, columns]
-    elif density.l1_ratio > 0:
-        kept = np.flatnonzero(weights)
-    order = kept[np.argsort(-np.abs(weights[kept]), kind="stable")]
-    return rows[order], columns[order], weights[order]
+def _edge_weights(density: Any) -> Floats:
+    if has_couplings(len(density.couplings_)):
+        return density.couplings_
+    warnings.warn(
+        "With three parts or fewer, direct couplings cannot be told from the parts' own "
+        "terms, and are all 0. Pairs are reported by their interaction K instead.",
+        UserWarning,
+        stacklevel=3,
+    )
+    return density.interactions_
+
+
+def _ranked_pairs(density: Any, weights: Floats) -> tuple[Integers, Integers]:
+    """The rows and columns of the pairs to report, strongest first."""
+    rows, columns = np.triu_indices(len(weights), k=1)
+    sizes = np.abs(weights[rows, columns])
+    selects = density.l1_ratio > 0 and has_couplings(len(weights))
+    kept = np.flatnonzero(sizes) if selects else np.arange(len(sizes))
+    order = kept[np.argsort(-sizes[kept], kind="stable")]
+    return rows[order], columns[order]
 
 
 def _distinct(names: NDArray[np.object_]) -> list[Any]:
     """Node keys. A graph, or its GraphML file, would merge parts whose labels read the same."""
-    taken = set(map(str, names))
+    labels = [_writable(name) for name in names]
+    taken = set(map(str, labels))
     seen: Counter[str] = Counter()
     nodes = []
-    for name in names:
+    for name in labels:
         text = str(name)
         seen[text] += 1
         if seen[text] > 1:
             while (name := f"{text} ({seen[text]})") in taken:
                 seen[text] += 1
             taken.add(name)
-        nodes.append(text if name is None else name)
+        nodes.append(name)
     return nodes
+
+
+def _writable(name: Any) -> Any:
+    """The label itself if it can be a node of a GraphML file, or else text that can."""
+    text = _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], str(name))
+    return name if name is not None and text == str(name) else text

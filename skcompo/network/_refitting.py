@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
@@ -142,9 +142,10 @@ def gather(fits: Sequence[tuple[Floats, bool]]) -> Refits:
     return pairs, sum(not converged for _, converged in fits)
 
 
-def read_labels(labels: ArrayLike, name: str, n_rows: int) -> tuple[list[Any], Integers]:
+def read_labels(labels: Any, name: str, n_rows: int) -> tuple[list[Any], Integers]:
     """The distinct labels in order of appearance, and each row's place among them."""
-    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+    is_list = isinstance(labels, list | tuple)  # Its labels may be tuples, such as (site, cage).
+    values = np.fromiter(labels, dtype=object) if is_list else np.asarray(labels)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one label for each."

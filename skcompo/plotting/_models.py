@@ -1,16 +1,11 @@
-"""Relating users' tables and names to fitted models."""
+"""Relating users' tables to fitted models."""
 
 import warnings
-from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skcompo._composition import read_composition
-from skcompo._labels import show_label
 from skcompo._pipelines import split_steps
 from skcompo._typing import Floats, Integers, Table
 
@@ -37,25 +32,3 @@ def score_shares(density: Any, shares: Floats) -> Floats:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         return density.score_samples(shares)
-
-
-def find_parts(names: NDArray[np.object_], wanted: Iterable[Any]) -> Integers:
-    """The positions of parts given by name or, where no name matches, by position."""
-    positions: dict[Any, list[int]] = {}
-    for position, name in enumerate(names):
-        positions.setdefault(name, []).append(position)
-    found = []
-    for part in wanted:
-        is_position = isinstance(part, Integral) and -len(names) <= int(part) < len(names)
-        matches = positions.get(part, [int(part) % len(names)] if is_position else [])
-        if not matches:
-            raise ValueError(
-                f"The model has no part {show_label(part)}. Its parts start with "
-                f"{names[:5].tolist()}."
-            )
-        if len(matches) > 1:
-            raise ValueError(
-                f"Several parts are named {show_label(part)}. Give one of the positions {matches}."
-            )
-        found += matches
-    return np.array(found, dtype=int)

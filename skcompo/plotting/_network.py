@@ -5,14 +5,13 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from skcompo._extras import import_extra
-from skcompo._pipelines import fitted_density
-from skcompo._typing import Booleans, Floats
+from skcompo._pipelines import find_pairs, fitted_density
+from skcompo._typing import Floats
 from skcompo.plotting._layout import chords, circle_layout, detours, spring_layout
-from skcompo.plotting._models import find_parts
 from skcompo.plotting._pairs import pair_values, read_pairs
 from skcompo.plotting._style import (
     AS_TEXT,
@@ -116,7 +115,9 @@ class NetworkDisplay:
             raise ValueError(f"{type(density).__name__} has no fields. Use node_size='mean'.")
         weights, edge_name = pair_values(density, kind)
         if edges is not None:
-            weights = weights * _listed_pairs(names, edges)
+            listed = np.zeros(weights.shape, dtype=bool)
+            listed[find_pairs(names, edges)] = True
+            weights = weights * (listed | listed.T)
             options.setdefault("max_edges", None)
         return cls(
             weights,
@@ -215,14 +216,6 @@ class NetworkDisplay:
             handlelength=2.6,
             borderaxespad=0,
         )
-
-
-def _listed_pairs(names: NDArray[np.object_], edges: Any) -> Booleans:
-    rows = np.asarray(edges, dtype=object) if hasattr(edges, "columns") else edges
-    ends = find_parts(names, [name for row in rows for name in row[:2]])
-    listed = np.zeros((len(names), len(names)), dtype=bool)
-    listed[ends[::2], ends[1::2]] = True
-    return listed | listed.T
 
 
 def _strongest(weights: Floats, max_edges: int | str | None) -> Floats:

@@ -100,3 +100,14 @@ def test_a_test_that_cannot_succeed_warns(options, message):
 def test_bad_input(y, options, message):
     with pytest.raises(ValueError, match=message):
         compare(MODEL, NOISE, y, **options)
+
+
+def test_conditions_are_in_natural_order_and_groups_may_be_tuples():
+    X, y = np.random.default_rng(0).lognormal(size=(80, 5)), np.repeat(["day 10", "day 2"], 40)
+    cages = [("north" if row % 2 else "south", row // 4) for row in range(80)]
+    table, expected = (
+        compare(LogitNormalCompositional(), X, y, groups=groups, n_permutations=19)
+        for groups in (cages, list(map(str, cages)))
+    )
+    assert list(table)[2:4] == ["coupling_day 2", "coupling_day 10"]
+    assert table.equals(expected)

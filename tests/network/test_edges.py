@@ -1,6 +1,7 @@
 import networkx as nx
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -55,8 +56,28 @@ def test_a_step_that_hides_names_gives_positions_not_wrong_names():
 
 @pytest.mark.parametrize("labels", [[50, 40, 30, 20, 10, 0], [1, "b", 2.5, "d", "e", "f"]])
 def test_labels_keep_their_type(labels):
-    model = LogitNormalCompositional().fit(TABLE.set_axis(labels, axis=1))
-    assert nodes(edges(model)) == set(labels)
+    table, bare = TABLE.set_axis(labels, axis=1), LogitNormalCompositional()
+    assert nodes(edges(bare.fit(table))) == set(labels)
+    for output in ("default", "pandas"):
+        model = make_pipeline(PrevalenceFilter(), ZeroReplacer(), bare).set_output(transform=output)
+        assert nodes(edges(model.fit(table * [0, 1, 1, 1, 1, 1]))) == set(labels[1:])
+
+
+def test_a_numeric_label_that_the_model_lacks_is_not_taken_for_a_position():
+    model = LogitNormalCompositional().fit(TABLE.set_axis([0, 1, 3, 4, 5, 6], axis=1))
+    with pytest.raises(ValueError, match="no part 2"):
+        to_networkx(model, edges=[(0, 2)])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_graph_of_listed_edges_carries_their_columns(frame, tmp_path):
+    model = CompositionalMaxEnt().fit(TABLE)
+    listed = frame({"source": ["c", "b"], "target": ["a", "f"], "frequency": [0.9, 0.8]})
+    nx.write_graphml(to_networkx(model, edges=listed), tmp_path / "stable.graphml")
+    graph = nx.read_graphml(tmp_path / "stable.graphml")
+    assert len(graph) == 6 and graph.number_of_edges() == 2
+    assert graph["a"]["c"] == {**to_networkx(model)["a"]["c"], "frequency": 0.9}
+    assert to_networkx(model, edges=listed[:0]).number_of_edges() == 0
 
 
 def test_three_parts_are_ranked_by_interaction():
@@ -68,11 +89,11 @@ def test_three_parts_are_ranked_by_interaction():
 
 
 def test_graphml_round_trip_keeps_awkward_and_repeated_labels(tmp_path):
-    labels = ["<Ca & Mg>", "unknown", "unknown", "unknown (2)", 7, "$β$"]
+    labels = ["<Ca & Mg>", "unknown", "unknown", "unknown (2)", 7, "$β$\x0b"]
     model = CompositionalMaxEnt().fit(TABLE.set_axis(labels, axis=1))
     nx.write_graphml(to_networkx(model), tmp_path / "network.graphml")
     graph = nx.read_graphml(tmp_path / "network.graphml")
-    assert list(graph) == ["<Ca & Mg>", "unknown", "unknown (3)", "unknown (2)", "7", "$β$"]
+    assert list(graph) == ["<Ca & Mg>", "unknown", "unknown (3)", "unknown (2)", "7", r"$β$\x0b"]
     assert_array_equal(nx.to_numpy_array(graph), model.couplings_)
     assert graph.nodes["7"] == {"mean_share": model.mean_[4], "field": model.fields_[4]}
 

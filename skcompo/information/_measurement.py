@@ -58,4 +58,4 @@ def in_bits(nats: float, distribution: Floats) -> float:
     if nats < 1e-12:
         return 0.0
     entropy = -distribution @ np.log2(np.maximum(distribution, 1e-300))
-    return float(min(nats * BITS_PER_NAT, abs(entropy), np.log2(len(distribution))))
+    return float(np.min([nats * BITS_PER_NAT, abs(entropy), np.log2(len(distribution))]))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
-from skcompo._typing import Floats, Integers
+from skcompo._typing import Booleans, Floats, Integers
 from skcompo.information._features import BASES, marginal_features
 from skcompo.information._folds import Fold
 from skcompo.information._model import LogisticModel, Problem
@@ -16,6 +16,8 @@ from skcompo.information._path import USUAL_ALPHA, WORTHWHILE, Path, Trial
 
 _MAX_SELECTION_CELLS = 100_000
 _MAX_SPLINE_COLUMNS = 500
+_MAX_PAIRED_COLUMNS = 200
+_FALSE_ALARMS = 0.002
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,9 @@ def _candidates(
 
 
 def _screen(problem: Problem, folds: Sequence[Fold]) -> list[Integers]:
-    """The columns that differ between classes on their own: in all cells, then in each fold.
+    """The columns that differ between classes, alone or in pairs: in all cells, then in each fold.
 
-    A fold chooses from its training cells alone. The best column is always kept.
+    A fold chooses from its training cells alone. If none differs, the best is kept.
     """
     responses, m = problem.responses, problem.n_classes
     masks = [np.ones(len(problem.codes), dtype=bool), *(train for train, _ in folds)]
@@ -110,8 +112,35 @@ def _screen(problem: Problem, folds: Sequence[Fold]) -> list[Integers]:
         between = (means**2 * counts).sum(axis=3) / (waves.var(axis=2)[..., None] + 1e-12)
         statistics[start : start + width] = between.sum(axis=0)
     # The waves of one column are correlated, so this is a threshold and not a formal test.
-    threshold = chdtri(3 * (m - 1), 0.002 / len(responses))
-    return [responses[column >= min(threshold, column.max())] for column in statistics.T]
+    threshold = chdtri(3 * (m - 1), _FALSE_ALARMS / len(responses))
+    kept = statistics.T > threshold
+    if 2 < len(responses) <= _MAX_PAIRED_COLUMNS and kept[0].mean() <= 0.5:
+        kept |= _differ_in_pairs(problem, masks)
+    for chosen, statistic in zip(kept, statistics.T, strict=True):
+        chosen[statistic.argmax()] |= not chosen.any()
+    return [responses[chosen] for chosen in kept]
+
+
+def _differ_in_pairs(problem: Problem, masks: Sequence[Booleans]) -> Booleans:
+    """For each mask, the columns whose product with some other column differs between classes."""
+    d, m = len(problem.responses), problem.n_classes
+    scores = np.array([marginal_features(problem.X, j)[0, 0] for j in problem.responses[:, None]])
+    scores -= scores.mean(axis=1, keepdims=True)
+    squares = scores**2
+    variance = squares @ squares.T / len(scores.T) - (scores @ scores.T / len(scores.T)) ** 2
+    threshold = chdtri(m - 1, _FALSE_ALARMS / (d * (d - 1) / 2))
+    differs = []
+    for mask in masks:
+        between, total = np.zeros((d, d)), np.zeros((d, d))
+        for x in range(m):
+            own = scores[:, mask & (problem.codes == x)]
+            sums = own @ own.T
+            between += sums**2 / own.shape[1]
+            total += sums
+        between -= total**2 / mask.sum()
+        np.fill_diagonal(between, 0)
+        differs.append(np.any(between > threshold * (variance + 1e-12), axis=1))
+    return np.array(differs)
 
 
 def _thin(problem: Problem, folds: Sequence[Fold], seed: int) -> tuple[Problem, list[Fold]] | None:

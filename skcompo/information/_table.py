@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from skcompo._labels import encode_labels, is_missing, show_label
 from skcompo._typing import Floats, Integers, Table
 
-_MAX_CODED_LEVELS = 20  # Whole numbers with no more levels than this are taken as categories.
+_FEW_LEVELS = 20
 _MAX_LEVELS = 400
 
 
@@ -114,14 +114,8 @@ def _column(X: Table, position: int) -> Any:
 def _levels(column: Any, name: str) -> NDArray[Any] | None:
     values = np.asarray(column)
     values = values[~is_missing(values)]
-    if str(column.dtype) != "category" and values.dtype.kind not in "mM":
-        try:
-            distinct = np.unique(values.astype(float))
-        except (TypeError, ValueError):
-            pass
-        else:
-            if len(distinct) > _MAX_CODED_LEVELS or np.any(distinct % 1):
-                return None
+    if str(column.dtype) != "category" and _is_quantity(values):
+        return None
     levels, _ = encode_labels(values, f"Side variable {name}")
     if len(levels) > _MAX_LEVELS:
         raise ValueError(
@@ -129,6 +123,26 @@ def _levels(column: Any, name: str) -> NDArray[Any] | None:
             "supported. If it names wells or subjects, pass it as groups instead."
         )
     return levels
+
+
+def _is_quantity(values: NDArray[Any]) -> bool:
+    """Whether these are measurements rather than names.
+
+    Whole numbers can be either. Reading batch numbers as a quantity would let the batches pass
+    for information, while the opposite mistake only loosens the bound. So they are names unless
+    there are many and some are rare, as in the tails of a measurement.
+    """
+    if values.dtype.kind in "mM":
+        return False
+    try:
+        distinct, counts = np.unique(values.astype(float), return_counts=True)
+    except (TypeError, ValueError):
+        return False
+    if np.any(distinct % 1):
+        return True
+    if len(distinct) <= _FEW_LEVELS or isinstance(values[0], str):
+        return False
+    return bool(len(distinct) > _MAX_LEVELS or np.quantile(counts, 0.1) < 5)
 
 
 def _encode(column: Any, levels: NDArray[Any] | None) -> Floats:

@@ -32,6 +32,14 @@ def test_finds_a_code_in_the_correlation():
     assert model.score(X, y) > 0.8
 
 
+def test_finds_an_interacting_pair_among_many_columns():
+    X = np.random.default_rng(0).normal(size=(1000, 40))
+    y = X[:, 7] * X[:, 21] > 0
+    model = ResponseClassifier().fit(X, y)
+    assert model.columns_.tolist() == [7, 21]
+    assert model.score(X, y) > 0.95
+
+
 def test_keeps_a_column_that_matters_only_beside_another():
     X, y = shifted(300, 2, 8, 3)
     X[:, 0] += 5 * X[:, 1]

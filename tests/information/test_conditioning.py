@@ -43,6 +43,27 @@ def test_a_batch_that_predicts_the_dose_adds_nothing(classifier, agreement):
     assert ChannelCapacity(classifier, side_variables=[1]).fit(X, y).capacity_ < 0.03
 
 
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_many_numbered_batches_are_categories(kind):
+    generator = np.random.default_rng(0)
+    batch = np.arange(1500) // 50
+    y = np.where(
+        generator.random(1500) < 0.7,
+        generator.integers(3, size=30)[batch],
+        generator.integers(3, size=1500),
+    )
+    response = 2 * generator.normal(size=30)[batch] + generator.normal(size=1500)
+    X = pd.DataFrame({"response": response, "batch": batch.astype(kind)})
+    assert ChannelCapacity(side_variables="batch").fit(X, y).capacity_ < 0.02
+
+
+def test_a_measurement_in_whole_numbers_is_a_quantity():
+    X, y = shifted(1000, 2, 2, 2)
+    X[:, 1] = np.round(20 * X[:, 1])
+    X[:, 0] += X[:, 1] / 7
+    assert ChannelCapacity(side_variables=1).fit(X, y).capacity_ == pytest.approx(0.486, abs=0.04)
+
+
 def test_a_numeric_predictor_of_the_dose_adds_nothing():
     X, y = shifted(300, 4, 2, 3)
     assert ChannelCapacity(side_variables=0).fit(X, y).capacity_ < 0.02

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 
 from skcompo._dispatch import run_timed
@@ -25,6 +27,9 @@ from skcompo.information._folds import Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
 from skcompo.information._model import Problem
 from skcompo.information._selection import Search, select_model
+
+_FOREST_CELLS = 20_000
+_FOREST_MARGIN = 0.02  # Nats by which the forest must beat the smooth model.
 
 
 def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement:
@@ -48,21 +53,15 @@ def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement
     tested = np.concatenate([test for _, test in folds])
     codes, units = cells.codes[tested], _units(cells, tested)
     if len(cells.side):
-        problem = Problem(cells.X[:, cells.side], cells.side[:0], cells.codes, m)
-        side_scores, side_decoder, side_converged = _built_in_scores(
-            recipe, problem, folds, Search()
-        )
+        side_scores, for_weights, side_decoder, side_converged = _side_scores(recipe, cells, folds)
         converged &= side_converged
         side, joint = (
-            calibrate(Evidence.gather(table, codes), side_decoder.frequencies)
+            calibrate(Evidence.gather(table, codes), cells.counts / len(cells.codes))
             for table in (side_scores, scores)
         )
         conditioning = Conditioning(side_decoder, side, joint)
         scores = conditioning.scores(scores, side_scores)
-        # Weights come from the fit to all cells, which balances a category exactly.
-        evidence = conditioning.evidence(
-            scores, side_decoder.scores(problem.X[tested]), codes, units
-        )
+        evidence = conditioning.evidence(scores, for_weights, codes, units)
     else:
         conditioning, evidence = None, Evidence.gather(scores, codes, units=units)
     measurement = _summarise(recipe, evidence)
@@ -122,11 +121,50 @@ def _built_in_scores(
     return scores, Decoder(model, frequencies, PRIOR_SHARE), converged
 
 
+def _side_scores(
+    recipe: Recipe, cells: Cells, folds: list[Fold]
+) -> tuple[Floats, Floats, Decoder, bool]:
+    """What the side variables alone say: out of fold, for the weights, and of new cells.
+
+    Whatever this misses is credited to the response, so a forest is tried too. It follows what
+    is not smooth, such as doses that were run in turn over the time of acquisition.
+    """
+    side, m = cells.X[:, cells.side], len(cells.classes)
+    tested = np.concatenate([test for _, test in folds])
+    problem = Problem(side, cells.side[:0], cells.codes, m)
+    scores, decoder, converged = _built_in_scores(recipe, problem, folds, Search())
+    is_one_category = np.isin(side, (0, 1)).all() and np.all(side.sum(axis=1) == 1)
+    if not is_one_category:
+        from sklearn.ensemble import RandomForestClassifier  # Slow to import, and seldom needed.
+
+        forest = RandomForestClassifier(
+            20,
+            min_samples_leaf=3,
+            max_features=None,
+            max_samples=0.9 * min(_FOREST_CELLS / len(side), 1.0),
+            random_state=recipe.seed,
+        )
+        # Centred, because a forest works in single precision.
+        pipeline = make_pipeline(StandardScaler(), forest)
+        only_side = replace(cells, X=side, n_responses=side.shape[1], frame=None)
+        rival, rival_decoder = _own_scores(
+            replace(recipe, classifier=pipeline, verbose=0), only_side, folds, True
+        )
+        smooth, rough = (
+            calibrate(Evidence.gather(table, cells.codes[tested]), np.full(m, 1 / m)).value
+            for table in (scores, rival)
+        )
+        if rival_decoder and rough > smooth + _FOREST_MARGIN:
+            return rival, rival, rival_decoder, converged
+    # Weights from the fit to all cells balance a category exactly.
+    return scores, decoder.scores(side[tested]), decoder, converged
+
+
 def _own_scores(
     recipe: Recipe, cells: Cells, folds: list[Fold], refit: bool
 ) -> tuple[Floats, Decoder | None]:
     counts = np.array([np.bincount(cells.codes[train]) for train, _ in folds])
-    folds_differ = bool(np.any(counts.max(axis=0) > 1.02 * counts.min(axis=0)))
+    folds_differ = bool(np.ptp(counts, axis=0).any())
     splits: list[tuple[Integers, Integers | None]] = [
         (np.flatnonzero(train), test) for train, test in folds
     ]

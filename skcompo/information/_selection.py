@@ -113,7 +113,7 @@ def _screen(problem: Problem, folds: Sequence[Fold]) -> list[Integers]:
         statistics[start : start + width] = between.sum(axis=0)
     # The waves of one column are correlated, so this is a threshold and not a formal test.
     threshold = chdtri(3 * (m - 1), _FALSE_ALARMS / len(responses))
-    kept = statistics.T > threshold
+    kept = threshold < statistics.T
     if 2 < len(responses) <= _MAX_PAIRED_COLUMNS and kept[0].mean() <= 0.5:
         kept |= _differ_in_pairs(problem, masks)
     for chosen, statistic in zip(kept, statistics.T, strict=True):

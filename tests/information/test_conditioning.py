@@ -69,6 +69,13 @@ def test_a_numeric_predictor_of_the_dose_adds_nothing():
     assert ChannelCapacity(side_variables=0).fit(X, y).capacity_ < 0.02
 
 
+def test_doses_run_in_turn_over_time_add_nothing():
+    time = np.arange(1800.0)
+    y = (time // 50 % 3).astype(int)
+    X = np.c_[y + np.random.default_rng(0).normal(size=len(y)), 1.7e9 + time]
+    assert ChannelCapacity(side_variables=1).fit(X, y).capacity_ < 0.03
+
+
 def test_a_batch_takes_nothing_from_a_real_signal():
     X, y = batches(0.6, shift=1)
     model = ChannelCapacity(side_variables=[1]).fit(X, y)

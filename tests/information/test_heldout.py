@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier
+from sklearn.model_selection import LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -132,6 +133,14 @@ def test_a_balanced_classifier_does_not_learn_what_each_fold_holds(classifier):
     groups, y = np.divmod(np.repeat(np.arange(16), sizes), 4)
     X = np.random.default_rng(0).normal(size=(len(y), 2))
     assert ChannelCapacity(classifier).fit(X, y, groups).capacity_ < 0.01
+
+
+@pytest.mark.parametrize(
+    "classifier", [DummyClassifier(strategy="uniform"), RidgeClassifier()], ids=repr
+)
+def test_leaving_one_out_does_not_betray_its_input(classifier):
+    X, y = shifted(60, 2, 1, 0)
+    assert ChannelCapacity(classifier, cv=LeaveOneOut()).fit(X / 100, y).capacity_ < 0.03
 
 
 def test_the_model_is_chosen_on_part_of_a_large_study(monkeypatch):

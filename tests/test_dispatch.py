@@ -1,29 +1,48 @@
-import os
-import threading
+"""Work reaches a real dask cluster, and comes back the same."""
 
+import joblib
+import numpy as np
 import pytest
-from joblib import parallel_config
+from distributed import Client, LocalCluster, get_task_stream
+from numpy.testing import assert_array_equal
 
-from skcompo._dispatch import run_if_worthwhile, run_timed
+from skcompo import ChannelCapacity, CompositionalMaxEnt, LogitNormalCompositional, network
+from skcompo.datasets import make_dose_response
+from skcompo.information import capacity_curve, confidence_interval, permutation_test
+
+SHARES = np.random.default_rng(0).dirichlet(np.full(30, 6.0), 5000)
+STUDY = make_dose_response(70, family="pulse", random_state=0)
+CELLS = STUDY.data[:, 2:5], STUDY.target
+FLAT = np.zeros(30), np.zeros((30, 30))
+
+JOBS = {
+    "nodes": lambda: CompositionalMaxEnt().fit(SHARES).interactions_,
+    "nodes of a small table": lambda: CompositionalMaxEnt().fit(SHARES[:200, :5]).interactions_,
+    "draws": lambda: CompositionalMaxEnt.from_parameters(*FLAT).sample(500, random_state=0),
+    "folds": lambda: ChannelCapacity().fit(*CELLS).pcd_,
+    "curves": lambda: capacity_curve(ChannelCapacity(method="slemi"), *CELLS).series.value,
+    "subsamples": lambda: confidence_interval(ChannelCapacity(), *CELLS, n_resamples=4).pcd.low,
+    "shuffles": lambda: permutation_test(ChannelCapacity(), *CELLS, n_permutations=4).to_frame(),
+    "networks": lambda: network.stability(
+        LogitNormalCompositional(), SHARES[:200, :6], n_resamples=20
+    ).edges.to_numpy(),
+}
 
 
-def where(value):
-    return value, (os.getpid(), threading.get_ident())
+@pytest.fixture(scope="module")
+def client():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with (
+        LocalCluster(**settings, dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
 
 
-@pytest.mark.parametrize(
-    ("seconds", "foreign", "stays"),
-    [(0.001, False, True), (0.05, False, False), (0.05, True, True)],
-)
-def test_only_work_that_is_long_enough_leaves_the_thread(seconds, foreign, stays):
-    results = run_if_worthwhile(where, [(k,) for k in range(6)], seconds, n_jobs=2, foreign=foreign)
-    assert [value for value, _ in results] == list(range(6))
-    assert all((place == where(0)[1]) == stays for _, place in results)
-
-
-def test_a_configured_backend_gets_every_task():
-    tasks, options = [(k,) for k in range(6)], {"verbose": 0, "description": ""}
-    assert run_timed(where, tasks, n_jobs=2, **options) == [where(k) for k in range(6)]
-    with parallel_config(n_jobs=2):
-        results = run_timed(where, tasks, n_jobs=None, **options)
-    assert all(place != where(0)[1] for _, place in results)
+@pytest.mark.parametrize("job", JOBS)
+def test_a_cluster_runs_the_tasks_and_gives_the_same_result(client, job):
+    expected = JOBS[job]()
+    with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
+        result = JOBS[job]()
+    assert any("run_task" in str(task["key"]) for task in stream.data)
+    assert_array_equal(result, expected)

@@ -50,7 +50,7 @@ class MomentsDisplay:
     figure_ : matplotlib Figure
         What :meth:`plot` drew on.
     axes_, dots_ : list
-        The axes and the dots of each panel.
+        The axes and the dots of each panel. ``ax_`` is the first.
 
     Examples
     --------
@@ -126,8 +126,8 @@ class MomentsDisplay:
         Parameters
         ----------
         ax : matplotlib Axes or a sequence of them, default=None
-            One for each moment; by default those of a new figure. Pass another display's
-            ``axes_`` to lay two models over each other.
+            One for each moment, or one to divide; by default those of a new figure. Pass another
+            display's ``axes_`` to lay two models over each other.
         moments : str or sequence of str, default=("mean", "sd", "correlation")
             Any of those, and ``"covariance"``, which includes the variances. A part that is
             constant has no correlations.
@@ -150,7 +150,7 @@ class MomentsDisplay:
             _frame(panel, moment)
             if moment in ("mean", "sd"):
                 _name_worst(panel, data, model, labels)
-        self.figure_ = self.axes_[0].figure
+        self.ax_, self.figure_ = self.axes_[0], self.axes_[0].figure
         return self
 
 

@@ -133,7 +133,8 @@ class ResponseDisplay:
         Parameters
         ----------
         ax : matplotlib Axes, default=None
-            Where to draw, with one for each dose if ``kind="cells"``; by default a new figure.
+            Where to draw; by default a new figure. ``kind="cells"`` takes one for each dose, or
+            divides a single one.
         kind : {"auto", "violin", "median", "cells"}, default="auto"
             Violins of one column, with median and quartiles; each dose's median against time,
             with its quartiles as a band; or a panel of single cells for each dose. ``"auto"`` is

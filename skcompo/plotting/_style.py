@@ -32,18 +32,29 @@ def ensure_axes(ax: Axes, size: tuple[float, float], **subplot: Any) -> Axes:
 
 
 def ensure_panels(ax: Axes, count: int, size: tuple[float, float], **sharing: Any) -> list[Axes]:
-    """The user's ``count`` axes, or else new ones of this size each, in rows of up to four."""
-    if ax is not None:
-        panels = list(np.ravel(ax))
-        if len(panels) != count:
-            raise ValueError(f"This picture has {count} panels, but ax holds {len(panels)} axes.")
-        return panels
+    """The user's ``count`` axes, or else new ones in rows of up to four.
+
+    These fill the user's single axes or, at this size each, a new figure.
+    """
+    given = [] if ax is None else list(np.ravel(ax))
+    if len(given) == count:
+        return given
     rows = ceil(count / max(4, ceil(count**0.5)))
     columns = ceil(count / rows)
-    figure = import_extra("matplotlib.pyplot").figure(
-        figsize=(size[0] * columns + 0.4, size[1] * rows), layout="constrained"
-    )
-    panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    if ax is None:
+        figure = import_extra("matplotlib.pyplot").figure(
+            figsize=(size[0] * columns + 0.4, size[1] * rows), layout="constrained"
+        )
+        grid = figure.add_gridspec(rows, columns)
+    elif len(given) == 1 and given[0].get_subplotspec() and not given[0].has_data():
+        grid = given[0].get_subplotspec().subgridspec(rows, columns)
+        given[0].set_axis_off()
+    else:
+        raise ValueError(
+            f"This picture has {count} panels, but ax holds {len(given)} axes. "
+            "Pass one for each panel, or one empty subplot to divide."
+        )
+    panels = list(grid.subplots(squeeze=False, **sharing).flat)
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]

@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -51,3 +52,13 @@ def test_overlaid_displays_share_limits_and_panels_must_match():
     assert ax.get_xlim()[1] > 0.1
     with pytest.raises(ValueError, match="3 panels, but ax holds 1"):
         display(1).plot(ax)
+
+
+def test_one_empty_axes_is_divided_into_the_panels():
+    figure, (left, right) = plt.subplots(1, 2)
+    moments = {"data_mean": [0.5, 0.5], "model_mean": [0.4, 0.6]}
+    display = MomentsDisplay(**moments, data_covariance=np.eye(2), model_covariance=np.eye(2))
+    display.plot(right)
+    assert display.figure_ is figure and display.ax_ is display.axes_[0]
+    starts = [panel.get_position().x0 for panel in display.axes_]
+    assert left.get_position().x1 < starts[0] < starts[1] < starts[2]

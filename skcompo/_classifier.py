@@ -115,6 +115,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
                 else None
                 for code, label in enumerate(self.classes_.tolist())
             ]
+            _refuse_unlike_replacements(self._densities, table)
             self.estimators_ = [
                 make_pipeline(*transformers, fitted)
                 if transformers and fitted is not None
@@ -263,3 +264,17 @@ def _share_zero_replacement(density: Any, table: Table, weights: Floats | None) 
         if automatic:
             counted = shares if weights is None else shares[weights > 0]
             density.set_params(**dict.fromkeys(automatic, learn_replacement(counted, "auto")))
+
+
+def _refuse_unlike_replacements(densities: list[Any], table: Table) -> None:
+    """A search may pick models that treat zeros differently, and their scores do not compare."""
+    replacements = set()
+    for fitted in [density for density in densities if density is not None]:
+        transformers, density = split_steps(fitted)
+        earlier = [step.replacement_ for step in transformers if isinstance(step, ZeroReplacer)]
+        replacements.add(earlier[0] if earlier else getattr(density, "zero_replacement_", None))
+    if len(replacements) > 1 and read_numbers(table).min() == 0:
+        raise ValueError(
+            "The search chose models that treat zeros differently for different classes, so their "
+            "densities do not compare. Put a ZeroReplacer before the search, in a Pipeline."
+        )

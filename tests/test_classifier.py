@@ -10,7 +10,7 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from skcompo import (
     ChannelCapacity,
@@ -130,3 +130,13 @@ def test_glass_types_beat_the_commonest_class(density, read_table):
     folds = StratifiedKFold(shuffle=True, random_state=0)
     accuracy = cross_val_score(DensityClassifier(density), X, y, cv=folds).mean()
     assert accuracy > y.value_counts(normalize=True).max() + 0.1
+
+
+def test_a_search_over_models_cannot_give_each_class_its_own_zero_replacement(counts):
+    steps = Pipeline([("density", DENSITIES[1])])
+    search = GridSearchCV(steps, {"density": [LogitNormalCompositional()]}, cv=2)
+    with pytest.raises(ValueError, match="Put a ZeroReplacer before the search"):
+        DensityClassifier(search).fit(*counts)
+    assert (
+        DensityClassifier(make_pipeline(ZeroReplacer(), search)).fit(*counts).score(*counts) > 0.8
+    )

@@ -131,6 +131,7 @@ def _side_scores(
     """
     side, m = cells.X[:, cells.side], len(cells.classes)
     tested = np.concatenate([test for _, test in folds])
+    _check_levels_are_learnt(side, folds)
     problem = Problem(side, cells.side[:0], cells.codes, m)
     scores, decoder, converged = _built_in_scores(recipe, problem, folds, Search())
     is_one_category = np.isin(side, (0, 1)).all() and np.all(side.sum(axis=1) == 1)
@@ -158,6 +159,17 @@ def _side_scores(
             return rival, rival, rival_decoder, converged
     # Weights from the fit to all cells balance a category exactly.
     return scores, decoder.scores(side[tested]), decoder, converged
+
+
+def _check_levels_are_learnt(side: Floats, folds: list[Fold]) -> None:
+    members = side[:, np.isin(side, (0, 1)).all(axis=0)] > 0
+    unseen = [members[test][:, ~members[train].any(axis=0)].any(axis=1) for train, test in folds]
+    if (share := np.concatenate(unseen).mean()) > 0.5:
+        raise ValueError(
+            f"For {share:.0%} of the cells, the category of a side variable never occurs in "
+            "training, so nothing can be conditioned on it. That happens when groups holds out "
+            "whole categories: give a batch as groups or as a side variable, not as both."
+        )
 
 
 def _own_scores(

@@ -164,7 +164,9 @@ def _numbers(responses: Table, layout: Layout) -> Floats:
     except TypeError as error:
         if "NAType" not in str(error):
             raise
-        return _numbers(responses.fillna(np.nan), layout)  # pandas' NA among Python objects.
+        values = np.array(responses, dtype=object)  # It holds pandas' NA among Python objects.
+        values[is_missing(values.ravel()).reshape(values.shape)] = np.nan
+        return _numbers(values, layout)
     except ValueError as error:
         for offset, position in enumerate(layout.responses):
             values = np.asarray(_column(responses, offset))

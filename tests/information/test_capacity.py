@@ -23,10 +23,10 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skcompo import ChannelCapacity, DensityClassifier, LogitNormalCompositional
 from skcompo.datasets import make_dose_response
+from tests.estimator_checks import run_checks
 from tests.information.studies import shifted, wells
 
 METHODS = ["heldout", "slemi"]
@@ -37,15 +37,16 @@ def figures(model):
 
 
 @pytest.mark.filterwarnings("ignore:Input .* has only")
-@parametrize_with_checks(
+@pytest.mark.parametrize(
+    "estimator",
     [
         ChannelCapacity(),
         ChannelCapacity(method="slemi"),
         ChannelCapacity(GaussianNB(), nan_policy="raise"),
-    ]
+    ],
 )
-def test_estimator_checks(estimator, check):
-    check(estimator)
+def test_estimator_checks(estimator):
+    assert not run_checks(estimator, may_refuse=None)
 
 
 @st.composite
@@ -190,7 +191,7 @@ def test_a_search_chooses_the_classifier_that_reveals_most():
 
 def test_a_search_over_fractional_doses_names_the_cure():
     X, y = shifted(100)
-    search = GridSearchCV(ChannelCapacity(LogisticRegression()), {"estimator__C": [0.1, 1]})
+    search = GridSearchCV(ChannelCapacity(GaussianNB()), {"estimator__var_smoothing": [1e-9, 0.1]})
     with pytest.raises(ValueError, match=r"KFold\(5, shuffle=True"), pytest.warns(UserWarning):
         search.set_params(error_score="raise").fit(X, y / 10)
     assert (
@@ -246,7 +247,11 @@ def test_a_pickle_works_in_a_process_with_no_jit_and_no_pandas(tmp_path, monkeyp
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     script = """if True:
         import pickle, sys
-        sys.modules["pandas"] = None
+        class NoPandas:
+            def find_spec(self, name, *rest):
+                if name == "pandas":
+                    raise ModuleNotFoundError(name)
+        sys.meta_path.insert(0, NoPandas())
         models, X, y = pickle.load(open(sys.argv[1], "rb"))
         for model in models:
             print(model.score(X, y), model.fit(X, y).capacity_)

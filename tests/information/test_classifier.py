@@ -4,16 +4,15 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skcompo.datasets import make_dose_response
 from skcompo.information import ResponseClassifier
+from tests.estimator_checks import run_checks
 from tests.information.studies import shifted
 
 
-@parametrize_with_checks([ResponseClassifier()])
-def test_estimator_checks(estimator, check):
-    check(estimator)
+def test_estimator_checks():
+    assert not run_checks(ResponseClassifier(), may_refuse=None)
 
 
 @pytest.mark.parametrize("n_columns", [3, 200])

@@ -64,6 +64,14 @@ def test_a_measurement_in_whole_numbers_is_a_quantity():
     assert ChannelCapacity(side_variables=1).fit(X, y).capacity_ == pytest.approx(0.486, abs=0.04)
 
 
+def test_a_batch_cannot_be_both_held_out_and_conditioned_on():
+    X, y = batches(0, shift=1)
+    model = ChannelCapacity(side_variables=1)
+    with pytest.raises(ValueError, match="not as both"):
+        model.fit(X, y, groups=X[:, 1])
+    assert model.fit(X, y, groups=np.arange(len(y)) // 20).capacity_ > 0.6
+
+
 def test_a_numeric_predictor_of_the_dose_adds_nothing():
     X, y = shifted(300, 4, 2, 3)
     assert ChannelCapacity(side_variables=0).fit(X, y).capacity_ < 0.02

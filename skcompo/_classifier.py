@@ -23,11 +23,12 @@ from skcompo._composition import (
     read_numbers,
     read_weights,
     refuse_missing_labels,
+    refuse_other_row_order,
 )
 from skcompo._fitting import all_or_nothing
 from skcompo._labels import encode_labels
 from skcompo._pipelines import split_steps
-from skcompo._typing import Floats, Table
+from skcompo._typing import Floats, Integers, Table
 from skcompo._zeros import learn_replacement
 from skcompo.preprocessing import PrevalenceFilter, ZeroReplacer
 
@@ -92,6 +93,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
         """
         with all_or_nothing(self):
             amounts = read_amounts(self, X, reset=True, min_rows=2)
+            refuse_other_row_order(X, y=y)
             self.classes_, codes = _read_classes(y, amounts)
             weights = read_weights(sample_weight, X, len(codes))
             frequencies = np.bincount(codes, weights).astype(np.float64)
@@ -225,7 +227,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
             raise
 
 
-def _read_classes(y: ArrayLike, amounts: Table) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _read_classes(y: ArrayLike, amounts: Table) -> tuple[NDArray[Any], Integers]:
     if y is None:
         raise ValueError("DensityClassifier requires y to be passed, but the target y is None.")
     labels = column_or_1d(y, warn=True)

@@ -131,6 +131,7 @@ def read_weights(sample_weight: ArrayLike | None, X: Table, n_rows: int) -> Floa
     """Validate one weight a row, and return a float64 copy. ``X`` supplies row labels."""
     if sample_weight is None:
         return None
+    refuse_other_row_order(X, sample_weight=sample_weight)
     weights = np.asarray(sample_weight).astype(np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -158,6 +159,21 @@ def refuse_missing_labels(labels: NDArray[Any], source: Table, name: str) -> Non
             f"{name} is missing (NaN) for row {row_label(source, missing.argmax())!r}. "
             "Fill it in, or drop the row."
         )
+
+
+def refuse_other_row_order(X: Table, **columns: Any) -> None:
+    """Raise if a pandas column names the rows of ``X`` in another order, as metadata often do.
+
+    Whole numbers are left alone: they may just count the rows, before or after a shuffle.
+    """
+    for name, column in columns.items():
+        if not (hasattr(X, "iloc") and hasattr(column, "iloc")) or X.index.dtype.kind in "iu":
+            continue
+        if not X.index.equals(column.index) and set(X.index) == set(column.index):
+            raise ValueError(
+                f"{name} has the row labels of X in another order, and rows are paired by "
+                f"position. Pass {name}.loc[X.index]."
+            )
 
 
 def part_names(estimator: Any) -> NDArray[np.object_]:

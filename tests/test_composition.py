@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from skcompo import DensityClassifier, LogitNormalCompositional
 from skcompo._composition import MAX_PARTS, part_names, read_composition
+from skcompo.network import compare, stability
 
 COUNTS = np.array([[1, 0, 3], [120, 100, 20], [5, 5, 0], [2, 7, 1]])
 SHARES = COUNTS / COUNTS.sum(axis=1, keepdims=True)
@@ -147,3 +149,22 @@ def test_labels_are_kept_and_checked(labels):
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         read(FRAME, sample_weight=weights)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda density, X, column: density.fit(X, sample_weight=column),
+        lambda density, X, column: DensityClassifier(density).fit(X, column % 2),
+        lambda density, X, column: stability(density, X, groups=column, n_resamples=2),
+        lambda density, X, column: compare(density, X, column % 2, n_permutations=19),
+        lambda density, X, column: compare(density, X, np.arange(40) % 2, groups=column),
+    ],
+)
+def test_metadata_in_another_row_order_is_refused(call):
+    X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(40, 5))).add_prefix("gut ", axis=0)
+    column = pd.Series(np.arange(40), index=X.index)[::-1]
+    with pytest.raises(ValueError, match=r"another order.*\.loc\[X\.index\]"):
+        call(LogitNormalCompositional(), X, column)
+    call(LogitNormalCompositional(), X, column.loc[X.index])
+    call(LogitNormalCompositional(), X.reset_index(drop=True)[::-1], column.reset_index(drop=True))

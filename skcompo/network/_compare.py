@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control
 from sklearn.utils import check_scalar
 
-from skcompo._composition import close_rows
+from skcompo._composition import close_rows, refuse_other_row_order
 from skcompo._fitting import make_generator
 from skcompo._labels import dose_order
 from skcompo._parallel import one_blas_thread
@@ -104,6 +104,7 @@ def compare(
     check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
     check_fraction(fdr, "fdr")
     conditions, in_second = _read_conditions(y, np.shape(X)[0])
+    refuse_other_row_order(X, y=y, groups=groups, strata=strata)
     design = Design.read(in_second, groups, strata)
     _check_resolution(design, n_permutations, fdr)
     # Both conditions get the penalty that suits the smaller, so that shrinkage does not differ.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from sklearn.utils import check_scalar
 
+from skcompo._composition import refuse_other_row_order
 from skcompo._extras import import_extra
 from skcompo._fitting import make_generator
 from skcompo._parallel import one_blas_thread
@@ -130,6 +131,7 @@ def stability(
     check_fraction(confidence, "confidence")
     check_fraction(max_instability, "max_instability", below=0.5)
     grid = None if alphas is None else _read_grid(alphas)
+    refuse_other_row_order(X, groups=groups)
     study = prepare_study(estimator, X)
     units = _read_units(groups, len(study.shares))
     rng, repeater = make_generator(random_state), Repeater(n_jobs, verbose)

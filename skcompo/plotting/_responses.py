@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_consistent_length, check_scalar
 
-from skcompo._composition import column_labels, read_numbers
+from skcompo._composition import column_labels, read_numbers, refuse_other_row_order
 from skcompo._extras import import_extra
 from skcompo._labels import dose_order, encode_labels, show_label
 from skcompo._typing import Floats, Table
@@ -109,6 +109,7 @@ class ResponseDisplay:
         values = np.where(np.isfinite(values), values, np.nan)
         classes, codes = encode_labels(y, "y")
         check_consistent_length(values, codes)
+        refuse_other_row_order(X, y=y)
         order = dose_order(classes, y) if doses is None else _find_doses(classes.tolist(), doses)
         columns = [_name_of(X, "response")] if is_vector else column_labels(X)
         return cls(

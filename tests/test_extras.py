@@ -9,7 +9,12 @@ from skcompo import LogitNormalCompositional
 from skcompo._extras import _EXTRA_OF_PACKAGE
 from skcompo.datasets import fetch_metabric, fetch_nfkb
 from skcompo.network import edges, to_networkx
-from skcompo.plotting import InteractionDisplay, TernaryDensityDisplay
+from skcompo.plotting import (
+    InteractionDisplay,
+    NetworkDisplay,
+    PermutationNullDisplay,
+    TernaryDensityDisplay,
+)
 
 # scikit-learn itself imports pandas where it is installed, so sys.modules would prove nothing.
 IMPORT_EVERYTHING = """
@@ -44,19 +49,22 @@ def test_no_module_loads_an_extra_on_import():
 
 
 @pytest.mark.parametrize(
-    ("module", "extra", "call"),
+    ("modules", "extra", "call"),
     [
         ("pandas", "tables", edges),
         ("pandas", "tables", lambda _: fetch_metabric(data_home=".", download_if_missing=False)),
         ("rdata", "datasets", lambda _: fetch_nfkb(data_home=".", download_if_missing=False)),
         ("networkx", "network", to_networkx),
         ("matplotlib.pyplot", "plot", InteractionDisplay.from_estimator),
+        ("matplotlib networkx", "plot", NetworkDisplay.from_estimator),
+        ("matplotlib", "plot", lambda _: PermutationNullDisplay.from_estimator(None, None, None)),
         ("mpltern", "plot", TernaryDensityDisplay.from_estimator),
     ],
 )
-def test_a_missing_extra_is_named(module, extra, call, monkeypatch):
+def test_a_missing_extra_is_named(modules, extra, call, monkeypatch):
     model = LogitNormalCompositional().fit(np.random.default_rng(0).dirichlet(np.ones(4), 30))
-    monkeypatch.setitem(sys.modules, module, None)
+    for module in modules.split():
+        monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"skcompo\[{extra}\]"):
         call(model)
 

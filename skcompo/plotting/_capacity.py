@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skcompo import information
+from skcompo._extras import import_extra
 from skcompo._typing import Table
 from skcompo.information import CapacityCurve, PermutationTest
 from skcompo.plotting._models import fitted_channel
@@ -66,6 +67,7 @@ class CapacityCurveDisplay:
         cls, estimator: Any, X: Table, y: ArrayLike, *, ax: Axes = None, **options: Any
     ) -> Self:
         """Run :func:`~skcompo.information.capacity_curve` with these ``options``, and draw it."""
+        import_extra("matplotlib")  # Fail now, not after the fits.
         return cls(information.capacity_curve(estimator, X, y, **options)).plot(ax)
 
     def plot(
@@ -195,6 +197,7 @@ class PermutationNullDisplay:
         cls, estimator: Any, X: Table, y: ArrayLike, *, ax: Axes = None, **options: Any
     ) -> Self:
         """Run :func:`~skcompo.information.permutation_test` with these ``options``, and draw it."""
+        import_extra("matplotlib")  # Fail now, not after the fits.
         return cls(information.permutation_test(estimator, X, y, **options)).plot(ax)
 
     def plot(self, ax: Axes = None, **bar_style: Any) -> Self:

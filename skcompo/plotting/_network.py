@@ -150,6 +150,7 @@ class NetworkDisplay:
         cmap : str or Colormap, default="viridis"
             The nodes' colours.
         """
+        import_extra("matplotlib")  # Before the layout, which would name the wrong extra.
         weights, labels = read_pairs(self.weights, self.labels)
         shown = _strongest(weights, max_edges)
         self.positions_ = _place(shown, layout, labels)

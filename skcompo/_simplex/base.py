@@ -135,7 +135,7 @@ class CompositionalDensity(DensityMixin, BaseEstimator, ABC):
     def _penalty(self, shares: Floats, weights: Floats | None) -> float:
         if not isinstance(self.alpha, str):
             return float(self.alpha)
-        n_rows, n_parts = total_weight(shares, weights), shares.shape[1]
+        n_rows, n_parts = np.clip(total_weight(shares, weights), 0.01, 1e20), shares.shape[1]
         ridge = self._auto_ridge * (n_parts / n_rows) ** 2
         lasso = self._auto_lasso * np.sqrt(n_parts) / n_rows
         # In between, each half of the elastic net gets at most its own full strength.

@@ -3,46 +3,56 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from skcompo._dispatch import run_if_worthwhile
 from skcompo._simplex import partition
 from skcompo._simplex.chains import Chains
 from skcompo._simplex.exponent import Exponent, eliminate
-from skcompo._simplex.linalg import cholesky, invert_triangle, solve_factored
+from skcompo._simplex.linalg import canonical_order, cholesky, invert_triangle, solve_factored
 from skcompo._simplex.partition import Integral
 from skcompo._simplex.peaks import Peaks, boundary_mass, central_peak, find_peaks, is_concave
 from skcompo._simplex.propagation import Peak
 from skcompo._simplex.proposal import Mixture
 from skcompo._typing import Floats
 
-# Beyond this many parts importance weights are noisier than expectation propagation is wrong.
-_MOST_PARTS_FOR_IMPORTANCE = 64
+# With more parts, sampling is slow and a small error in log Z matters little.
+_MANY_PARTS = 64
 # Entries of the states that one sampling task advances.
 _TASK_SIZE = 2**15
 
 
 class Density:
-    """``exp(exponent)`` on the simplex. Pass ``concave`` if that is known."""
+    """``exp(exponent)`` on the simplex. ``sites`` are those of a likelihood fit."""
 
-    def __init__(self, exponent: Exponent, seed: int = 0, concave: bool | None = None) -> None:
-        self.exponent, self.seed = exponent, seed
-        self.concave = is_concave(exponent) if concave is None else concave
+    def __init__(self, exponent: Exponent, seed: int = 0, sites: Floats | None = None) -> None:
+        self.exponent, self.seed, self._sites = exponent, seed, sites
+        self.concave = sites is not None or is_concave(exponent)
         # Random numbers meet the parts in this order, whatever the order of the columns.
-        self._order = np.lexsort((np.diag(exponent.stiffness), exponent.slope, exponent.centre))
+        self._order = canonical_order(exponent.centre, np.diag(exponent.stiffness), exponent.slope)
         self._back = np.argsort(self._order)
 
     @cached_property
     def integral(self) -> Integral:
         """The log partition function of the exponent, and each part's mean and SD."""
-        log_partition, error, mean, sd = self._integrate()
-        if not self._peaks.complete:
-            error = np.inf
-        return Integral(log_partition, error, mean[self._back], sd[self._back])
+        integral = self._unsorted(self._integrate())
+        return integral if self._is_mapped else integral._replace(error=np.inf)
 
-    def central_moments(self) -> tuple[Floats, Floats] | None:
-        """A quick look at the mean and SDs of the peak nearest the centre, if there is one."""
+    def central_integral(self) -> Integral | None:
+        """A quick look at the peak nearest the centre, if there is one."""
         peak = self._central_peak
-        return (peak.mean[self._back], peak.sd[self._back]) if peak else None
+        return self._unsorted(partition.by_propagation(peak)) if peak else None
+
+    def weighted_draws(self) -> tuple[Floats, Floats, float]:
+        """Repeatable draws, their weights, and the noise in a mean taken over them, in SDs."""
+        draws = partition.by_importance(self._mixture, 0.0, 0, self.seed)[1]
+        shares, weights = draws.shares, softmax(draws.log_weights)
+        # Sobol points in a few dimensions do much better than random ones.
+        noise = np.linalg.norm(weights) / (5 if len(self._order) <= 8 else 1)
+        if noise > 0.03:
+            shares = self.sample(2000, np.random.default_rng(self.seed), 1, 0)[0]
+            return shares, np.full(len(shares), 1 / len(shares)), 2 * len(shares) ** -0.5
+        return shares[:, self._back], weights, float(noise)
 
     def boundary_mass(self) -> float:
         return boundary_mass(self._ordered)
@@ -69,15 +79,22 @@ class Density:
         blocks = run_if_worthwhile(
             _run_chains, tasks, seconds, n_jobs=n_jobs, verbose=verbose, description="Draws"
         )
-        mixed = self._steps_to_forget is not None and self._peaks.complete
+        mixed = self._steps_to_forget is not None and self._is_mapped
         return np.vstack(blocks)[:, self._back], mixed
+
+    def _unsorted(self, integral: Integral) -> Integral:
+        return integral._replace(mean=integral.mean[self._back], sd=integral.sd[self._back])
+
+    @property
+    def _is_mapped(self) -> bool:
+        """Whether the search for peaks can be trusted to have found where the mass is."""
+        return self._peaks.complete and not (self.concave and self._peaks.found[0].misfit > 0.01)
 
     def _integrate(self) -> Integral:
         n_parts = len(self._order)
         if self._single_peaked:
             estimate = partition.by_propagation(self._peaks.found[0])
-            good_enough = 1e-5 if n_parts <= 4 else 2e-3
-            if estimate.error < good_enough or n_parts > _MOST_PARTS_FOR_IMPORTANCE:
+            if estimate.error < (1e-5 if n_parts <= 4 else 0.05 if n_parts > _MANY_PARTS else 2e-3):
                 return estimate
         estimate, draws = self._importance
         if (self.concave or n_parts <= 4) and estimate.error < (0.003 if n_parts <= 4 else 0.02):
@@ -90,7 +107,8 @@ class Density:
 
     @cached_property
     def _central_peak(self) -> Peak | None:
-        return central_peak(self._ordered)
+        sites = None if self._sites is None else self._sites[self._order]
+        return central_peak(self._ordered, self.concave, sites)
 
     @cached_property
     def _peaks(self) -> Peaks:
@@ -104,7 +122,7 @@ class Density:
         if self.concave:
             return True
         peak, *others = self._peaks.found
-        if others or len(self._order) <= _MOST_PARTS_FOR_IMPORTANCE:
+        if others or len(self._order) <= _MANY_PARTS:
             return False
         stiffness = peak.exponent.stiffness + np.diag(peak.sites / 3)
         return is_concave(Exponent(peak.mean, peak.pressures, stiffness))

@@ -9,6 +9,7 @@ from skcompo._typing import Floats, Integers
 
 # Chains that take each move together, so that its rows of the matrices are read once.
 _BLOCK = 16
+_SIGN_BIT = np.uint64(2**63)
 
 
 @kernel()
@@ -84,7 +85,7 @@ def trade_pairs(
                 states[chain, j] = max(high - step, 0.0)
 
 
-@kernel(REORDERED | {"nnan"})
+@kernel(REORDERED)
 def follow_lines(
     states: Floats,
     directions: Floats,
@@ -106,18 +107,18 @@ def follow_lines(
                 direction = directions[move, k]
                 rise += slope[k] * direction
                 curve -= 0.5 * pulls[move, k] * direction
-                reciprocal[k] = 1 / direction if abs(direction) > 1e-200 else 0.0
+                reciprocal[k] = 1 / direction if abs(direction) > 1e-200 else 1e200
             for chain in range(first, min(first + _BLOCK, len(states))):
-                pull, back, forth = 0.0, 1e300, 1e300
+                # Compared as unsigned integers, floats sort with the negative ones last, and a
+                # minimum vectorises. This finds the nearest boundary on each side.
+                pull, back, forth = 0.0, _SIGN_BIT, _SIGN_BIT
                 for k in range(size):
                     share = states[chain, k]
                     pull += pulls[move, k] * (share - centre[k])
-                    room = share * reciprocal[k]
-                    room_back = room if reciprocal[k] > 0 else 1e300
-                    room_forth = -room if reciprocal[k] < 0 else 1e300
-                    back = room_back if room_back < back else back
-                    forth = room_forth if room_forth < forth else forth
-                step = draw(rise - pull, curve, -back, forth, rng)
+                    room = np.float64(share * reciprocal[k]).view(np.uint64)
+                    back, forth = min(back, room), min(forth, room ^ _SIGN_BIT)
+                low, high = -np.uint64(back).view(np.float64), np.uint64(forth).view(np.float64)
+                step = draw(rise - pull, curve, low, high, rng)
                 for k in range(size):
                     moved = states[chain, k] + step * directions[move, k]
                     states[chain, k] = moved if moved > 0 else 0.0

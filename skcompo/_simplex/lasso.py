@@ -63,15 +63,21 @@ def solve_lasso(
         for _ in range(_CYCLE):
             sweep_rows(precision, covariance, problem.correlation, problem.lasso, problem.ridge)
             if problem.violation(precision, covariance) <= tol:
-                return precision, n_iter, True
+                # Slow progress means that the last digits are still loose.
+                polish = n_iter > 1 and _is_small(precision)
+                return _newton(problem, precision)[0] if polish else precision, n_iter, True
             iterates.append(precision.copy())
-        n_unknowns = (np.count_nonzero(precision) + len(precision)) / 2
-        if n_iter > 1 and n_unknowns <= max(_MOST_NEWTON_UNKNOWNS, 2 * len(precision)):
+        if n_iter > 1 and _is_small(precision):
             precision, covariance = _newton(problem, precision)
         else:
             precision, covariance = _leap(problem, iterates)
     precision, n_more, converged = _admm(problem, precision, covariance, tol, max_iter - n_iter)
     return precision, n_iter + n_more, converged
+
+
+def _is_small(precision: Floats) -> bool:
+    n_unknowns = (np.count_nonzero(precision) + len(precision)) / 2
+    return bool(n_unknowns <= max(_MOST_NEWTON_UNKNOWNS, 2 * len(precision)))
 
 
 def _leap(problem: _Problem, iterates: list[Floats]) -> tuple[Floats, Floats]:

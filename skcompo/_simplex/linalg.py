@@ -3,7 +3,13 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from skcompo._typing import Floats
+from skcompo._typing import Floats, Integers
+
+
+def canonical_order(*keys: Floats) -> Integers:
+    """Sort by each key in turn, rounded so that noise in the last digits cannot break a tie."""
+    fractions, exponents = np.frexp(np.array(keys[::-1]))
+    return np.lexsort(np.ldexp(fractions.round(7), exponents))
 
 
 def cholesky(matrix: Floats) -> Floats | None:

@@ -58,7 +58,7 @@ class CompositionalMaxEnt(CompositionalDensity):
     n_jobs : int, optional
         Cores for the per-part fits and for sampling. The result does not depend on it.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds the Monte Carlo estimate of ``log_partition_``, where one is needed.
+        Seeds the Monte Carlo steps that fitting and normalising need near the boundary.
     verbose : int, default=0
         Above 0, show a progress bar (needs tqdm).
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skcompo._fitting import make_generator
+from skcompo._simplex.correction import fit_and_correct
 from skcompo._simplex.density import Density
-from skcompo._simplex.likelihood import fit_likelihood
 from skcompo._simplex.precision import Precision, couplings_of, fit_precision, has_couplings
 from skcompo._simplex.pseudolikelihood import (
     Design,
@@ -22,6 +22,7 @@ from skcompo._simplex.scatter import (
     share_scale,
     share_scatter,
     smallest_sd,
+    total_weight,
 )
 from skcompo._simplex.verdict import looks_plausible, reproduces
 from skcompo._typing import Floats, Seed
@@ -111,10 +112,12 @@ def by_pseudolikelihood(problem: Problem, max_iter: int | None = None) -> Fit:
 
 
 def by_likelihood(problem: Problem) -> Fit:
-    gaussian = problem.gaussian
-    fit = fit_likelihood(problem.floored.mean, gaussian, problem.tol, problem.max_iter)
+    gaussian, n_rows = problem.gaussian, total_weight(problem.shares, problem.weights)
+    fit, density = fit_and_correct(
+        problem.floored.mean, gaussian, n_rows, problem.tol, problem.max_iter, problem.seed
+    )
     return Fit(
-        Density(fit.exponent, problem.seed, concave=True),
+        density,
         gaussian.couplings,
         "likelihood",
         max(gaussian.n_iter, fit.n_iter),

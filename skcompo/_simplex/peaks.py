@@ -6,7 +6,7 @@ import numpy as np
 
 from skcompo._simplex.exponent import Exponent, eliminate, interactions_of
 from skcompo._simplex.linalg import cholesky
-from skcompo._simplex.propagation import Peak, climb, make_peak, propagate
+from skcompo._simplex.propagation import Peak, at_summit, climb, make_peak, propagate
 from skcompo._typing import Floats
 
 # A peak this many nats lighter than the heaviest is dropped.
@@ -25,9 +25,11 @@ def is_concave(exponent: Exponent) -> bool:
     return cholesky(reduced + np.diag(1e-10 * np.abs(np.diag(reduced)) + 1e-6)) is not None
 
 
-def central_peak(exponent: Exponent) -> Peak | None:
+def central_peak(exponent: Exponent, concave: bool, sites: Floats | None) -> Peak | None:
     """The peak uphill of the centre: the only one, if the exponent is concave."""
-    return propagate(exponent, climb(exponent, exponent.centre))
+    peak = None if sites is None else make_peak(exponent, exponent.centre, sites, exponent.slope)
+    peak = peak or at_summit(exponent, climb(exponent, exponent.centre))
+    return propagate(peak, 2000) if concave else propagate(peak)
 
 
 def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
@@ -49,7 +51,7 @@ def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
         if np.any(np.abs(np.log(summits / summit)).max(axis=1) < 0.05):
             continue
         summits.append(summit)
-        peak = propagate(exponent, summit)
+        peak = propagate(at_summit(exponent, summit))
         if peak and not any(np.abs((peak.mean - p.mean) / p.sd).max() < 0.2 for p in found):
             found.append(peak)
     # On a ridge no summit is a strict maximum; stiffer sites still give a usable approximation.
@@ -64,7 +66,7 @@ def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
 
 def boundary_mass(exponent: Exponent) -> float:
     """A quick, low estimate of log Z, from the two most promising starts."""
-    found = (propagate(exponent, climb(exponent, start)) for start in _starts(exponent)[:2])
+    found = (propagate(at_summit(exponent, climb(exponent, x))) for x in _starts(exponent)[:2])
     return max((peak.log_mass for peak in found if peak), default=-np.inf)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from skcompo._simplex.lasso import solve_lasso
 from skcompo._simplex.linalg import (
     Hyperplane,
+    canonical_order,
     cholesky,
     invert_triangle,
     log_determinant,
@@ -41,7 +42,7 @@ def fit_precision(
     scatter: Scatter, alpha: float, l1_ratio: float, tol: float, max_iter: int
 ) -> Precision:
     # Descent goes row by row; a canonical order keeps its result free of the columns' order.
-    order = np.lexsort((scatter.mean, scatter.sd))
+    order = canonical_order(scatter.sd, scatter.mean)
     back, sd = np.argsort(order), scatter.sd[order]
     plane, correlation = Hyperplane(sd), scatter.correlation()[order][:, order]
     if not has_couplings(len(sd)):

@@ -11,7 +11,6 @@ from skcompo._simplex.linalg import cholesky, invert_factored, log_determinant, 
 from skcompo._typing import Floats
 
 _DAMPING = 0.7
-_MOST_ROUNDS = 100
 _MOST_NEWTON_STEPS = 300
 
 
@@ -48,10 +47,13 @@ class Peak:
         return interval_moments(slopes, -self.cavities / 2, low, 40.0)
 
     @cached_property
+    def misfits(self) -> Floats:
+        """How far those marginals are from the Gaussian's own. All are 0 at convergence."""
+        return np.append(self.marginals.mean, np.log(self.marginals.variance))
+
+    @cached_property
     def misfit(self) -> float:
-        """How far those marginals are from the Gaussian's own. It is 0 at convergence."""
-        moments = self.marginals
-        return float(max(np.abs(moments.mean).max(), np.abs(np.log(moments.variance)).max()))
+        return float(np.abs(self.misfits).max())
 
     @cached_property
     def log_mass(self) -> float:
@@ -75,7 +77,8 @@ class Peak:
         excess = moments.fourth - 3 * moments.variance**2
         third = moments.third @ cubes @ moments.third / 12
         fourth = excess @ (cubes * correlation) @ excess / 48
-        return float(third + fourth), float(abs(third) + abs(fourth))
+        unfinished = np.abs(self.misfits).sum() if self.misfit > 1e-3 else 0.0
+        return float(third + fourth), float(abs(third) + abs(fourth) + unfinished)
 
 
 def make_peak(exponent: Exponent, mean: Floats, sites: Floats, pressures: Floats) -> Peak | None:
@@ -93,24 +96,31 @@ def make_peak(exponent: Exponent, mean: Floats, sites: Floats, pressures: Floats
     return Peak(exponent, mean, covariance, sites, pressures, -log_determinant(factor) / 2)
 
 
-def propagate(exponent: Exponent, summit: Floats) -> Peak | None:
-    """Refine the sites, from a result of ``climb``, until each part's two marginals agree.
+def at_summit(exponent: Exponent, summit: Floats) -> Peak | None:
+    """A first guess from a result of ``climb``: exact for parts that are exponential."""
+    return make_peak(exponent, summit, 1 / summit**2, -1 / summit)
 
-    On a shallow peak of a convex exponent they may never do so: the closest state is returned.
+
+def propagate(peak: Peak | None, most_rounds: int = 100) -> Peak | None:
+    """Refine the sites until each part's two marginals agree, or return the closest state.
+
+    On a shallow peak of a convex exponent they may never agree.
     """
-    best = peak = make_peak(exponent, summit, 1 / summit**2, -1 / summit)
-    if best is None or peak is None:
+    if peak is None:
         return None
-    damping = 1.0
-    for _ in range(_MOST_ROUNDS):
-        if best.misfit < 1e-5 or damping < 0.01:
+    best, damping = peak, 1.0
+    for _ in range(most_rounds):
+        if best.misfit < 1e-5 or damping < 1e-4:
             break
         moved = _update(peak, damping)
-        if moved is None or moved.misfit > 4 * best.misfit:
-            peak, damping = best, damping / 2
-        else:
-            peak = moved
-            best = peak if peak.misfit < best.misfit else best
+        if moved is None:
+            damping /= 2
+            continue
+        # Correlated parts overshoot together, which shows as a change of direction.
+        now, before = moved.misfits, peak.misfits
+        overshot = now @ before < -0.3 * before @ before
+        peak, damping = moved, damping / 2 if overshot else min(1.2 * damping, 1.0)
+        best = peak if peak.misfit < best.misfit else best
     return best
 
 

@@ -11,7 +11,7 @@ def solve_ridge(
     correlation: Floats, plane: Hyperplane, alpha: float, tol: float, max_iter: int
 ) -> tuple[Floats, Floats, int, bool]:
     """The covariance's eigenvalues, its eigenvectors in the plane, iterations and convergence."""
-    if not alpha:
+    if alpha < 1e-14:  # Lost in the rounding of the correlations.
         variances, axes = np.linalg.eigh(plane.restrict(correlation))
         return np.maximum(variances, 1e-15), axes, 1, True
     ridge = _Ridge(correlation, plane, alpha)

@@ -76,31 +76,33 @@ def floor_shares(scatter: Scatter, shares: Floats, weights: Floats | None) -> Sc
     mean, extra = np.maximum(scatter.mean, _SMALLEST_MEAN), np.zeros_like(scatter.mean)
     seen = _detected(shares)
     if seen is not None:
-        chance, counts = _chance_of_appearing(seen, weights)
-        totals = _sum(shares * seen, weights)
-        typical = _typical(totals, counts, chance, fallback=mean[counts > 0].min())
-        # A zero in a trace part must not move it by the size of the major ones.
-        most = (
-            2
-            * _MOST_SHIFT
-            * np.sqrt(total_weight(shares, weights))
-            * (totals - counts * shares.min())
-        )
-        size = np.minimum(
-            typical, np.divide(most, counts, out=np.ones_like(most), where=counts > 0)
-        )
-        # The parts that vary give up the mass, and only so much that they keep their moments.
-        slack = np.minimum(scatter.sd + smallest_sd(mean), mean)
-        excess = max(chance @ size / slack.sum() / _MOST_SHIFT, 1.0)
-        size /= max(
-            excess, np.sqrt(chance @ size**2 / (0.1 * np.sum(np.maximum(scatter.sd, slack) ** 2)))
-        )
+        # What each part can give up to make room, without its own moments changing much.
+        slack = np.where(scatter.sd > 0, scatter.sd + smallest_sd(mean), _RELATIVE_SD_FLOOR * mean)
+        slack = np.minimum(slack, mean)
+        chance, size = _appearances(shares, seen, weights, mean)
+        mean_excess = chance @ size / (_MOST_SHIFT * slack.sum())
+        variance_excess = chance @ size**2 / (0.1 * np.sum(np.maximum(scatter.sd, slack) ** 2))
+        size /= max(1.0, mean_excess, np.sqrt(variance_excess))
         gain, extra = chance * size, chance * size**2
         mean = mean / (1 + gain.sum() * slack / (slack.sum() * mean)) + gain
         mean /= mean.sum()
     extra += smallest_sd(mean) ** 2
     slack = np.minimum(np.sqrt(scatter.sd**2 + extra), mean)
     return Scatter(mean, _add_variances(scatter.covariance, extra, slack / slack.sum()))
+
+
+def _appearances(
+    shares: Floats, seen: Booleans, weights: Floats | None, mean: Floats
+) -> tuple[Floats, Floats]:
+    """How likely each part is to turn up where it was missing, and with what share."""
+    chance, counts = _chance_of_appearing(seen, weights)
+    totals = _sum(shares * seen, weights)
+    typical = _typical(totals, counts, chance, fallback=mean[counts > 0].min())
+    # A zero in a trace part must not move it by the size of the major ones. This multiple of its
+    # own share, when detected, moves its mean by at most _MOST_SHIFT.
+    own = np.divide(totals, counts, out=np.full_like(totals, np.inf), where=counts > 0)
+    most = 2 * _MOST_SHIFT * np.sqrt(total_weight(shares, weights)) * (own - shares.min())
+    return chance, np.minimum(typical, most)
 
 
 def floor_log_ratios(
@@ -113,7 +115,9 @@ def floor_log_ratios(
     if seen is not None:
         chance, counts = _chance_of_appearing(seen, weights)
         jumps = _sum((log_shares - log_shares[~seen].max()) ** 2 * seen, weights)
-        extra += chance * _typical(jumps, counts, chance, fallback=jumps.sum() / counts.sum())
+        typical = _typical(jumps, counts, chance, fallback=jumps.sum() / counts.sum())
+        # A part never seen may well turn up a thousand times below or above its replacement.
+        extra += chance * np.where(counts > 0, typical, max(typical, np.log(1000) ** 2))
     even = np.full(n_parts, 1 / n_parts)
     return Scatter(scatter.mean, _add_variances(scatter.covariance, extra, even))
 
@@ -134,7 +138,7 @@ def _detected(shares: Floats) -> Booleans | None:
 def _chance_of_appearing(seen: Booleans, weights: Floats | None) -> tuple[Floats, Floats]:
     n_rows = total_weight(seen, weights)
     counts, zeros = _sum(seen, weights), _sum(~seen, weights)
-    return zeros / n_rows / (max(n_rows, 2) * (1 + counts)), counts
+    return zeros / n_rows / max(n_rows, 2) / (1 + counts), counts
 
 
 def _typical(totals: Floats, counts: Floats, chance: Floats, fallback: float) -> float:

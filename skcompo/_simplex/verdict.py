@@ -25,8 +25,8 @@ def looks_plausible(density: Density, data: Scatter) -> bool:
     if not density.concave and exponent.edge_peaks()[0].max() > on_data + 2 * (n_parts - 1):
         return False
     if density.concave or n_parts > _MOST_PARTS_WITH_PEAKS:
-        moments = density.central_moments()
-        return moments is not None and _misfit(*moments, data) <= 2
+        quick = density.central_integral()
+        return quick is not None and _misfit(quick.mean, quick.sd, data) <= 2 + 30 * quick.error
     # With the data's moments, log Z would be at most their mean exponent plus Gaussian entropy.
     kept = np.arange(n_parts) != data.sd.argmax()
     entropy = np.linalg.slogdet(2 * np.pi * np.e * data.covariance[kept][:, kept])[1] / 2

@@ -106,17 +106,24 @@ def awkward_tables():
     yield pytest.param(steady[[0, 0, 1, 1, 2, 2]], id="two steady major parts and traces")
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        *(Density(l1_ratio=l1_ratio) for Density in DENSITIES for l1_ratio in (0, 1)),
-        CompositionalMaxEnt(method="pseudolikelihood"),
-    ],
-    ids=repr,
-)
+@both
+@pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("table", list(awkward_tables()))
-def test_awkward_tables_fit(model, table):
-    assert_usable(model.fit(table), table)
+def test_awkward_tables_fit(Density, l1_ratio, table):
+    assert_usable(Density(l1_ratio=l1_ratio).fit(table), table)
+
+
+# Its density can peak 1e22 nats above the data, where no float resolves it, and then says so.
+@pytest.mark.filterwarnings("ignore:The normalising constant", "ignore:The sampler could not")
+@pytest.mark.parametrize("table", list(awkward_tables()))
+def test_awkward_tables_fit_by_pseudolikelihood(table):
+    assert_usable(CompositionalMaxEnt(method="pseudolikelihood").fit(table), table)
+
+
+@both
+@pytest.mark.parametrize("weight", [1e-200, 1e12, 1e300])
+def test_extreme_weights_fit(Density, counts, weight):
+    assert_usable(Density().fit(counts, sample_weight=np.full(80, weight)), counts)
 
 
 @both

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 
 from skcompo import CompositionalMaxEnt
 from skcompo.exceptions import PoorFitWarning
@@ -85,3 +86,45 @@ def test_scores_keep_their_digits_across_twelve_orders_of_magnitude():
         table = np.hstack([minor * scale, major])
         scores.append(CompositionalMaxEnt().fit(table).score_samples(table) + 3 * np.log(scale))
     assert_allclose(*scores, atol=0.01)
+
+
+def rising_together(n_rows, n_parts, swing, noise):
+    """Minor parts that follow one gradient towards zero, beside two major ones."""
+    rng = np.random.default_rng(2)
+    minor = rng.lognormal(0, swing, (n_rows, 1)) * rng.lognormal(0, noise, (n_rows, n_parts - 2))
+    amounts = np.hstack([minor * 0.02 / n_parts, rng.lognormal(0, 0.1, (n_rows, 2))])
+    return amounts / amounts.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("shape", [(5000, 6, 0.5, 0.1), (5000, 50, 0.7, 0.05)])
+def test_boundaries_that_nearly_coincide_do_not_distort_the_moments(shape):
+    shares = rising_together(*shape)
+    draws = CompositionalMaxEnt().fit(shares).sample(3000, random_state=0)
+    assert mean_errors(draws, shares).max() < 0.15
+    assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.1)
+
+
+@pytest.mark.parametrize("n_parts", [20, 70])
+def test_normalised_when_one_dominant_part_moves_all_the_others(n_parts):
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(rng.normal(size=n_parts), 0.2, (1000, n_parts))
+    amounts[:, 0] = rng.lognormal(np.log(n_parts) + 1.5, 0.7, 1000)
+    model = CompositionalMaxEnt().fit(amounts)
+    rebuilt = CompositionalMaxEnt.from_parameters(model.fields_, model.interactions_)
+    assert rebuilt.log_partition_ == pytest.approx(model.log_partition_, abs=0.05)
+    # Importance sampling from a Gaussian, which needs none of our own normalising.
+    draws = model.sample(4000, random_state=0)[:, 1:]
+    mean, sd = draws.mean(axis=0), draws.std(axis=0)
+    gaussian = multivariate_normal(cov=1.1 * np.corrcoef(draws.T))
+    z = gaussian.rvs(40_000, random_state=0)
+    points = np.column_stack([1 - (mean + z * sd).sum(axis=1), mean + z * sd])
+    inside = points.min(axis=1) > 0
+    ratios = model.score_samples(points[inside]) - gaussian.logpdf(z[inside]) + np.log(sd).sum()
+    assert np.exp(ratios).sum() / len(z) == pytest.approx(1, abs=0.07)
+
+
+@pytest.mark.parametrize("method", ["auto", "likelihood"])
+@pytest.mark.parametrize("n_parts", [2, 3])
+def test_uniform_data_have_no_interactions(n_parts, method):
+    shares = np.random.default_rng(0).dirichlet(np.ones(n_parts), 20_000)
+    assert_allclose(CompositionalMaxEnt(method=method).fit(shares).interactions_, 0, atol=0.4)

@@ -93,8 +93,7 @@ def test_recovers_a_known_model():
     model = CompositionalMaxEnt().fit(draws)
     assert_allclose(model.interactions_, K, atol=1.5)
     assert_allclose(model.fields_, h, atol=0.7)
-    # Expectation propagation is approximate, most of all with few parts near the boundary.
-    assert_allclose(model.set_params(method="likelihood").fit(draws).interactions_, K, rtol=0.15)
+    assert_allclose(model.set_params(method="likelihood").fit(draws).interactions_, K, rtol=0.1)
 
 
 def test_threads_give_the_same_digits():

@@ -14,21 +14,15 @@ from skcompo._typing import Booleans, Integers
 _NUMBER = re.compile(r"((?:(?<![\w.])-)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 
 
-def labels_in_dose_order(y: Any) -> NDArray[Any]:
-    """The distinct labels of ``y``, in the order for tables and plots.
-
-    Ordered categoricals keep their own order. Numbers ascend, inside text too. Units are not
-    interpreted, so labels that mix them need an ordered categorical.
-
-    >>> labels_in_dose_order(["100ng", "0.2ng", "8ng", "0.2ng"]).tolist()
-    ['0.2ng', '8ng', '100ng']
-    """
-    classes, _ = encode_labels(y, "y")
-    return classes[dose_order(classes, y)]
-
-
 def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
-    """The positions that put ``classes`` in dose order; ``y`` may declare an order of its own."""
+    """The positions that put ``classes`` in the order for tables and plots.
+
+    If ``y`` is an ordered categorical, that is its own order. Otherwise numbers ascend, inside
+    text too. Units are not interpreted.
+
+    >>> dose_order(np.array(["0.2ng", "100ng", "8ng"])).tolist()
+    [0, 2, 1]
+    """
     declared = _declared_order(y)
     labels = classes.tolist()
     if declared is None:

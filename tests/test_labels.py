@@ -3,7 +3,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from skcompo._labels import encode_labels, labels_in_dose_order
+from skcompo._labels import dose_order, encode_labels
+
+
+def labels_in_dose_order(y):
+    classes, _ = encode_labels(y, "y")
+    return classes[dose_order(classes, y)]
 
 
 @pytest.mark.parametrize(

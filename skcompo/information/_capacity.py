@@ -52,7 +52,8 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         ``mutual_information_``, ``score`` and the predictions. None means equal weights.
     side_variables : column, list of columns or None, default=None
         Names or positions of columns of X to condition on. Text and categoricals are
-        categories. So are whole numbers, unless they have over 20 levels of which some are rare.
+        categories. So are whole numbers, unless they have over 100 levels, or over 20 of which
+        some are rare.
     nan_policy : {"omit", "raise", "pass"}, default="omit"
         Drop rows that hold NaN or inf, with a warning; refuse them; or give them to the classifier.
     tol : float, default=1e-7

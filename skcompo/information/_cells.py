@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_consistent_length
 
+from skcompo._composition import refuse_other_row_order
 from skcompo._labels import dose_order, encode_labels, show_label
 from skcompo._typing import Booleans, Floats, Integers, Table
 from skcompo.information._bound import count_units
@@ -87,6 +88,7 @@ def read_cells(
     classes, codes = encode_labels(y, "y")
     group_codes = None if groups is None else _in_order_of_appearance(groups)
     check_consistent_length(numbers, codes, group_codes)
+    refuse_other_row_order(X, y=y, groups=groups)
     if len(classes) < 2:
         raise ValueError(
             f"y holds one class only, the input {show_label(classes[0])}. Information needs at "

@@ -35,7 +35,7 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
     ----------
     basis : {"auto", "linear", "spline", "quadratic"}, default="auto"
         ``"linear"`` is the standardised columns. ``"spline"`` adds a smooth function of each
-        column's ranks. ``"quadratic"`` adds to that the products of up to twelve leading principal
+        column's ranks. ``"quadratic"`` adds to that the products of the eight leading principal
         components of the ranks' normal scores. ``"auto"`` tries all three.
     alpha : float or "auto", default="auto"
         The ridge penalty on the summed log-likelihood: the inverse of scikit-learn's ``C``.

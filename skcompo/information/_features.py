@@ -12,6 +12,7 @@ BASES = ("linear", "spline", "quadratic")
 _CHUNK = 16_384
 _KNOT_LEVELS = ndtr(np.linspace(-3.5, 3.5, 141))
 _MAX_SPLINE_FEATURES = 480
+_MAX_AXES = 8  # Principal axes whose products the quadratic basis takes.
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def fit_features(
 ) -> tuple[Features, Floats]:
     """The map for these response and side columns of ``X``, and the design that it gives ``X``."""
     n_waves = 0 if basis == "linear" else _count_waves(len(X), len(responses))
-    n_axes = (8 if len(X) < 3000 else 12) if basis == "quadratic" else 0
+    n_axes = _MAX_AXES if basis == "quadratic" else 0
     columns = _Columns.fit(X, responses, n_waves, n_axes)
     side_columns = _Columns.fit(X, side, min(n_waves, 4), 0) if len(side) else None
     design = _expand(X, columns, side_columns)

@@ -168,7 +168,8 @@ def _check_levels_are_learnt(side: Floats, folds: list[Fold]) -> None:
         raise ValueError(
             f"For {share:.0%} of the cells, the category of a side variable never occurs in "
             "training, so nothing can be conditioned on it. That happens when groups holds out "
-            "whole categories: give a batch as groups or as a side variable, not as both."
+            "whole categories: give a batch as groups or as a side variable, not as both. If it "
+            "is a quantity in whole numbers, such as age, standardise it."
         )
 
 

@@ -1,5 +1,6 @@
 """Checking a ChannelCapacity's parameters and data, and running its method on them."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -80,7 +81,7 @@ def read_study(
     recipe = Recipe(
         method=estimator.method,
         classifier=_classifier(estimator.estimator, estimator.method, seed),
-        cv=check_cv(estimator.cv, len(cells.codes)),
+        cv=check_cv(_seeded(estimator.cv, seed), len(cells.codes)),
         distribution=_distribution(estimator.input_distribution, cells.classes),
         tol=float(estimator.tol) / BITS_PER_NAT,
         max_iter=int(estimator.max_iter),
@@ -114,6 +115,14 @@ def warn_unless_converged(converged: bool, recipe: Recipe) -> None:
             "too low. Raise max_iter or tol.",
             ConvergenceWarning,
         )
+
+
+def _seeded(cv: Any, seed: int) -> Any:
+    """A splitter that shuffles must give the same folds each time, or nothing can be paired."""
+    if getattr(cv, "random_state", 0) is None:
+        cv = copy(cv)
+        cv.random_state = seed
+    return cv
 
 
 def _classifier(classifier: Any, method: str, seed: int) -> Any:

@@ -14,6 +14,7 @@ from skcompo._labels import encode_labels, is_missing, show_label
 from skcompo._typing import Floats, Integers, Table
 
 _FEW_LEVELS = 20
+_MAX_NUMBERED_LEVELS = 100
 _MAX_LEVELS = 400
 
 
@@ -130,7 +131,7 @@ def _is_quantity(values: NDArray[Any]) -> bool:
 
     Whole numbers can be either. Reading batch numbers as a quantity would let the batches pass
     for information, while the opposite mistake only loosens the bound. So they are names unless
-    there are many and some are rare, as in the tails of a measurement.
+    there are very many, or many of which some are rare, as in the tails of a measurement.
     """
     if values.dtype.kind in "mM":
         return False
@@ -142,7 +143,7 @@ def _is_quantity(values: NDArray[Any]) -> bool:
         return True
     if len(distinct) <= _FEW_LEVELS or isinstance(values[0], str):
         return False
-    return bool(len(distinct) > _MAX_LEVELS or np.quantile(counts, 0.1) < 5)
+    return bool(len(distinct) > _MAX_NUMBERED_LEVELS or np.quantile(counts, 0.1) < 5)
 
 
 def _encode(column: Any, levels: NDArray[Any] | None) -> Floats:

@@ -113,6 +113,18 @@ def test_gaps_follow_the_policy():
     np.testing.assert_array_equal(X, before)
 
 
+def test_labels_in_another_order_than_the_named_rows_are_refused():
+    names = [f"cell {k}" for k in range(len(X))]
+    with pytest.raises(ValueError, match="order"):
+        ChannelCapacity().fit(pd.DataFrame(X, index=names), pd.Series(Y, index=names)[::-1])
+
+
+def test_an_unseeded_splitter_repeats():
+    model = ChannelCapacity(cv=KFold(3, shuffle=True))
+    assert model.fit(X, Y).capacity_ == model.fit(X, Y).capacity_
+    assert model.cv.random_state is None
+
+
 def test_pandas_na_among_objects_is_a_gap():
     frame = pd.DataFrame({"a": [pd.NA, *X[1:, 0]]}, dtype=object)
     with pytest.raises(ValueError, match="row 0, column 'a'"):

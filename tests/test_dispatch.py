@@ -4,7 +4,7 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose
 
 from skcompo import ChannelCapacity, CompositionalMaxEnt, LogitNormalCompositional, network
 from skcompo.datasets import make_dose_response
@@ -22,10 +22,12 @@ JOBS = {
     "folds": lambda: ChannelCapacity().fit(*CELLS).pcd_,
     "curves": lambda: capacity_curve(ChannelCapacity(method="slemi"), *CELLS).series.value,
     "subsamples": lambda: confidence_interval(ChannelCapacity(), *CELLS, n_resamples=4).pcd.low,
-    "shuffles": lambda: permutation_test(ChannelCapacity(), *CELLS, n_permutations=4).to_frame(),
+    "shuffles": lambda: (
+        permutation_test(ChannelCapacity(), *CELLS, n_permutations=4).null_distribution
+    ),
     "networks": lambda: network.stability(
         LogitNormalCompositional(), SHARES[:200, :6], n_resamples=20
-    ).edges.to_numpy(),
+    ).edges.select_dtypes("number"),
 }
 
 
@@ -45,4 +47,5 @@ def test_a_cluster_runs_the_tasks_and_gives_the_same_result(client, job):
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
         result = JOBS[job]()
     assert any("run_task" in str(task["key"]) for task in stream.data)
-    assert_array_equal(result, expected)
+    # A kernel just compiled here and the copy that a worker loads can differ in the last bit.
+    assert_allclose(result, expected, rtol=1e-12)

@@ -109,7 +109,7 @@ def floor_log_ratios(
     scatter: Scatter, shares: Floats, log_shares: Floats, weights: Floats | None
 ) -> Scatter:
     """The same allowance for log-ratios. ``log_shares`` has its zeros replaced."""
-    n_parts = len(scatter.mean)
+    n_parts, covariance = len(scatter.mean), scatter.covariance
     extra = np.full(n_parts, _RELATIVE_SD_FLOOR**2)
     seen = _detected(shares)
     if seen is not None:
@@ -118,8 +118,26 @@ def floor_log_ratios(
         typical = _typical(jumps, counts, chance, fallback=jumps.sum() / counts.sum())
         # A part never seen may well turn up a thousand times below or above its replacement.
         extra += chance * np.where(counts > 0, typical, max(typical, np.log(1000) ** 2))
+        rare = counts < min(3, total_weight(shares, weights) / 2)
+        if rare.any() and not rare.all():
+            covariance = _untie(scatter, log_shares, rare, weights)
     even = np.full(n_parts, 1 / n_parts)
-    return Scatter(scatter.mean, _add_variances(scatter.covariance, extra, even))
+    return Scatter(scatter.mean, _add_variances(covariance, extra, even))
+
+
+def _untie(scatter: Scatter, log_shares: Floats, rare: Booleans, weights: Floats | None) -> Floats:
+    """The covariance of the log-ratios, with the rare parts independent of all others.
+
+    A column of replacements is constant, so its ratio to any part would mirror that part and show
+    as a strong link. Instead it follows the row's level, as estimated from the common parts.
+    """
+    precisions = ~rare / (scatter.sd**2 + _RELATIVE_SD_FLOOR**2)
+    level = log_shares @ precisions / precisions.sum()
+    covariance = log_ratio_scatter(log_shares + np.outer(level, rare), weights).covariance
+    # The rare parts share the error of that estimate, and each keeps the spread that it had.
+    shared, spread = rare - rare.mean(), _mean((level - _mean(level, weights)) ** 2, weights)
+    covariance += np.outer(shared, shared) / precisions.sum()
+    return _add_variances(covariance, rare * spread, np.full(len(rare), 1 / len(rare)))
 
 
 def _detected(shares: Floats) -> Booleans | None:

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from skcompo import LogitNormalCompositional
+from skcompo.datasets import make_logit_normal
 
 
 @pytest.fixture
@@ -45,3 +46,11 @@ def test_zeros_are_scored_as_the_replacement_learnt_in_fit(shares):
     assert model.score([[0, 1, 1, 1, 1]]) == pytest.approx(model.score([replaced]))
     assert model.fit(shares[shares.min(axis=1) > 0.01]).zero_replacement_ > 0.0065
     assert model.set_params(zero_replacement=1e-3).fit(shares).zero_replacement_ == 1e-3
+
+
+def test_a_part_that_is_all_but_absent_has_no_links():
+    counts = make_logit_normal(120, 8, n_edges=4, depth=300, unevenness=1.5, random_state=0).data
+    counts[:, :2] = 0
+    counts[0, 0] = 5
+    couplings = np.abs(LogitNormalCompositional(l1_ratio=1).fit(counts).couplings_)
+    assert couplings[:2].max() < 0.1 < couplings[2:].max()

@@ -59,4 +59,8 @@ def test_classifier_respects_unit_and_row_order(density, X):
     expected = classifier.predict_proba(X)
     assert_allclose(expected.sum(axis=1), 1)
     model = DensityClassifier(density).fit(128 * X[::-1], y[::-1])
-    assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+    # A sampled log Z has an error of its own. A probability moves by at most a quarter as much as
+    # the log odds, so this allows four standard errors.
+    fits = [*classifier.estimators_, *model.estimators_]
+    error = np.linalg.norm([getattr(each, "log_partition_error_", 0) for each in fits])
+    assert_allclose(model.predict_proba(X), expected, atol=1e-4 + error)

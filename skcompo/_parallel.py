@@ -50,10 +50,18 @@ def _thread_pools() -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Context or decorator: ``n_jobs`` alone sets the cores used, and sums keep their order."""
+    """Wraps all numerical work: ``n_jobs`` alone sets the cores, and sums keep their order."""
     _BLAS_LIMIT.acquire()
     try:
         yield
+    except SystemError as error:
+        # Numba reports a Ctrl-C during a kernel this way, and a search would swallow it.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
     finally:
         _BLAS_LIMIT.release()
 

@@ -234,6 +234,14 @@ def test_a_grid_search_finds_an_inner_penalty(Density, read_table):
     assert np.count_nonzero(np.diff(np.sign(np.diff(scores)))) == 1
 
 
+def test_a_parallel_fit_inside_a_parallel_search_gives_the_same_scores(counts):
+    searches = (
+        GridSearchCV(CompositionalMaxEnt(n_jobs=n_jobs), {"alpha": [0.1, 1]}, cv=2, n_jobs=n_jobs)
+        for n_jobs in (1, 2)
+    )
+    assert_allclose(*(search.fit(counts).cv_results_["mean_test_score"] for search in searches))
+
+
 @both
 def test_a_grid_search_picks_the_density_that_made_the_data(Density):
     rng = np.random.default_rng(0)

@@ -3,6 +3,8 @@
 import warnings
 
 import numpy as np
+from scipy.special import ndtr
+from sklearn.utils import Bunch
 
 from benchmarks.common import write_table
 from skcompo import ChannelCapacity
@@ -14,11 +16,29 @@ FAMILIES = ["saturating", "normal", "gamma", "exponential", "lognormal", "varian
 N_RUNS = 400
 N_RESAMPLES = 20
 N_PERMUTATIONS = 19
+BINARY_CAPACITY = 0.4859  # Of two unit normals two apart, by quadrature.
+
+
+def plateau(n_cells, seed, n_inputs=12):
+    """A switch: half the doses give N(0, 1) and half N(2, 1), so that they tie for the optimum."""
+    doses = np.arange(n_inputs)
+    means, target = 2.0 * (doses >= n_inputs // 2), np.repeat(doses, n_cells)
+    return Bunch(
+        data=np.random.default_rng(seed).normal(means[target])[:, None],
+        target=target,
+        doses=doses,
+        capacity=BINARY_CAPACITY,
+        mutual_information=BINARY_CAPACITY,
+        pcd=ndtr(np.abs(means - means[:, None]) / 2),
+    )
 
 
 def covered(family, seed):
     """Whether the fit's own intervals, and then the subsampled ones, hold the truth."""
-    study = make_dose_response(300, family=family, random_state=seed)
+    if family == "plateau":
+        study = plateau(300, seed)
+    else:
+        study = make_dose_response(300, family=family, random_state=seed)
     model = ChannelCapacity().fit(study.data, study.target)
     result = confidence_interval(model, study.data, study.target, n_resamples=N_RESAMPLES)
     pairs = np.triu_indices(len(study.doses), 1)
@@ -38,7 +58,8 @@ def covered(family, seed):
 def intervals():
     families = np.resize(FAMILIES, N_RUNS)
     hits = np.array([covered(str(family), seed) for seed, family in enumerate(families)])
-    parts = {family: hits[families == family] for family in FAMILIES} | {"all": hits}
+    parts = {family: hits[families == family] for family in FAMILIES} | {"all six": hits}
+    parts["plateau of 12 doses"] = np.array([covered("plateau", seed) for seed in range(60)])
     write_table(
         "capacity-coverage",
         [
@@ -56,6 +77,24 @@ def intervals():
         ],
         f"The share of 95% intervals that hold the truth, for the default method with one response "
         f"and 300 cells an input, and {N_RESAMPLES} subsamples a run. {COMMAND}",
+    )
+
+
+def ties(n_runs=60):
+    rows = []
+    for n_inputs, n_cells in [(12, 50), (12, 300), (30, 50), (30, 300)]:
+        studies = (plateau(n_cells, seed, n_inputs) for seed in range(n_runs))
+        models = [ChannelCapacity().fit(study.data, study.target) for study in studies]
+        errors = np.array([model.capacity_ for model in models]) - BINARY_CAPACITY
+        hits = np.abs(errors) <= [1.96 * model.capacity_se_ for model in models]
+        error = f"{errors.mean():+.3f} ± {errors.std(ddof=1):.3f}"
+        rows.append([n_inputs, n_cells, error, f"{hits.mean():.0%}"])
+    write_table(
+        "capacity-plateau",
+        ["doses", "cells a dose", "error in bits", "truth within 1.96 SE"],
+        rows,
+        f"Half the doses give N(0, 1) and half N(2, 1), for a capacity of {BINARY_CAPACITY:.3f}. "
+        f"Mean and SD over {n_runs} runs. {COMMAND}",
     )
 
 
@@ -101,5 +140,6 @@ def null_p_values():
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
+    ties()
     intervals()
     null_p_values()

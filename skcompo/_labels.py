@@ -34,7 +34,7 @@ def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
 
 def encode_labels(values: Any, name: str) -> tuple[NDArray[Any], Integers]:
     """``np.unique(values, return_inverse=True)``, with errors that say what is wrong."""
-    labels = as_labels(values)
+    labels = as_labels(values, name)
     missing = np.flatnonzero(is_missing(labels))
     if len(missing):
         raise ValueError(
@@ -57,11 +57,29 @@ def encode_labels(values: Any, name: str) -> tuple[NDArray[Any], Integers]:
     return classes, np.fromiter(map(code_of.__getitem__, items), dtype=np.intp, count=len(items))
 
 
-def as_labels(values: Any) -> NDArray[Any]:
+def find_label(label: Any, classes: NDArray[Any]) -> int | None:
+    """The position of a label, if any. A dose in single precision matches the same in double."""
+    labels = classes.tolist()
+    if label in labels:
+        return int(labels.index(label))
+    if classes.dtype.kind == "f" and isinstance(label, float | np.floating):
+        with np.errstate(over="ignore"):
+            matches = np.flatnonzero(classes.astype(np.float32) == np.float32(label))
+        if len(matches) == 1:
+            return int(matches[0])
+    return None
+
+
+def as_labels(values: Any, name: str) -> NDArray[Any]:
     """A 1-D array of labels, from a sequence, a Series or a table of one column."""
     labels = np.asarray(values)
     if isinstance(values, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:
         labels = np.asarray(values, dtype=object)  # NumPy has turned a NaN among text into text.
+    if name != "y" and labels.ndim == 2 and labels.shape[1] > 1:  # scikit-learn would blame y.
+        raise ValueError(
+            f"{name} has {labels.shape[1]} columns, and must have one. Join them into one label, "
+            "with table.groupby(columns).ngroup() for example."
+        )
     return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
 
 
@@ -76,6 +94,8 @@ def is_missing(labels: NDArray[Any]) -> Booleans:
 
 def show_label(label: Any) -> str:
     """A label as an error message quotes it, without NumPy's type around it."""
+    if isinstance(label, np.floating):
+        return str(label)
     return repr(label.item() if isinstance(label, np.generic) else label)
 
 
@@ -90,7 +110,7 @@ def _declared_order(y: Any) -> list[Any] | None:
     dtype = getattr(y, "dtype", None)
     is_polars_enum = type(dtype).__name__ == "Enum"
     if dtype is not None and (is_polars_enum or getattr(dtype, "ordered", False)):
-        return list(dtype.categories)
+        return list(np.asarray(dtype.categories).tolist())  # As np.unique will see them.
     return None
 
 

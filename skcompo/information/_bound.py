@@ -1,6 +1,6 @@
 """The lower bound J on information, from a classifier's verdicts on cells of known input."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,9 +12,6 @@ from skcompo.information._kernels import maximise_bound
 # The share of the prior mixed into every verdict, so that a confident miss costs a finite amount.
 PRIOR_SHARE = 1e-3
 MAX_TEMPERATURE = 100.0
-
-_N_BIAS_RESAMPLES = 10
-_ENOUGH_UNITS = 5000  # With this many for every input, the optimism is far below the error.
 
 
 @dataclass(frozen=True)
@@ -154,33 +151,6 @@ def evaluate(evidence: Evidence, calibration: Calibration) -> tuple[float, float
     if evidence.units is not None:
         influence = np.bincount(evidence.units, influence).astype(float)
     return float(p @ (means - np.log(p + 1e-300))), float(np.linalg.norm(influence))
-
-
-def optimism(
-    evidence: Evidence, best: Calibration, start: Calibration, generator: np.random.Generator
-) -> float:
-    """How much J gains, in nats, by being maximised on the cells that also measure it.
-
-    Units are given random weights, and the gain from maximising again is averaged. Unlike
-    drawing with replacement, weights never lose an input that has few units.
-    """
-    counts = evidence.units_per_input
-    if counts.min() >= _ENOUGH_UNITS:
-        return 0.0
-    units = evidence.arrival if evidence.units is None else evidence.units
-    # This shape gives a mean of n units the variance s²/n.
-    shapes = np.full(units.max() + 1, 0.2)
-    np.maximum.at(shapes, units, (1 - 2 / counts)[evidence.codes])
-    terms = evidence.own(best.log_posterior(evidence.scores))
-    p = best.distribution
-    gains: list[float] = []
-    for _ in range(_N_BIAS_RESAMPLES):
-        weights = evidence.weights * (generator.standard_gamma(shapes) + 1e-12)[units]
-        weights /= np.bincount(evidence.codes, weights)[evidence.codes]
-        resample = replace(evidence, weights=weights)
-        before = float(p @ (resample.input_means(terms) - np.log(p + 1e-300)))
-        gains.append(max(calibrate(resample, None, start, tol=1e-5).value - before, 0.0))
-    return float(np.mean(gains))
 
 
 def balanced_pair_accuracy(evidence: Evidence, uniform: Calibration) -> Floats:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcompo._extras import import_extra
 from skcompo._fitting import all_or_nothing
-from skcompo._labels import encode_labels, show_label
+from skcompo._labels import encode_labels, find_label, show_label
 from skcompo._parallel import one_blas_thread
 from skcompo._typing import Floats, Integers, Seed, Table
 from skcompo.information._bound import Evidence, evaluate
@@ -63,7 +63,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
     n_jobs : int or None, default=None
         Folds, or pairs of inputs, to fit at once. It does not change the result.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds the folds and the correction for optimism.
+        Seeds the folds, of the classifier and of the choice of input distribution.
     verbose : int, default=0
         If positive, show a progress bar over the fits of ``estimator``.
 
@@ -228,7 +228,8 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
             "n_cells": self.n_cells_,
             "n_dropped": self.n_dropped_,
             "input_probability": self._calibration.distribution,
-            "optimal_probability": self.optimal_input_distribution_,
+            # Unused inputs would otherwise put the whole column in scientific notation.
+            "optimal_probability": self.optimal_input_distribution_.round(5),
             "decoded_correctly": np.diag(self.confusion_matrix_) / self.confusion_matrix_.sum(1),
         }
         table = pandas.DataFrame(columns, index=pandas.Index(self.classes_, name="input"))
@@ -265,11 +266,11 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
 
     def _codes(self, y: Any) -> Integers:
         labels, codes = encode_labels(y, "y")
-        position = {label: x for x, label in enumerate(self.classes_.tolist())}
-        for label in labels.tolist():
-            if label not in position:
-                raise ValueError(f"fit never saw the input {show_label(label)}. {_SEARCH_ADVICE}")
-        return np.array([position[label] for label in labels.tolist()])[codes]
+        positions = [find_label(label, self.classes_) for label in labels.tolist()]
+        if None in positions:
+            unseen = labels[positions.index(None)]
+            raise ValueError(f"fit never saw the input {show_label(unseen)}. {_SEARCH_ADVICE}")
+        return np.array(positions)[codes]
 
     def _scores(self, numbers: Floats, frame: Table) -> tuple[Floats, Floats]:
         """Log likelihood ratios, and those from the side variables alone."""

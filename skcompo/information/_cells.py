@@ -138,6 +138,16 @@ def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
     return np.asarray(finite.all(axis=1))
 
 
+def check_no_column_is_empty(X: Floats, layout: Layout) -> None:
+    """A response with nothing but gaps would drop every row, and an input would get the blame."""
+    filled = np.isfinite(X[:, : len(layout.responses)]).any(axis=0)
+    if not filled.all():
+        raise ValueError(
+            f"Column {layout.name(layout.responses[filled.argmin()])} of X holds nothing but gaps "
+            "(NaN or inf). Drop it."
+        )
+
+
 def warn_if_dropped(cells: Cells, usable: Booleans) -> None:
     dropped = np.bincount(cells.codes[~usable], minlength=len(cells.classes))
     if dropped.any():
@@ -154,6 +164,13 @@ def check_enough(cells: Cells, all_cells: Cells, minimum: int = 2, purpose: str 
     units, counts = cells.units_per_input, cells.counts
     if units.min() < minimum:
         x = units.argmin()
+        rare = np.sum(all_cells.counts < 5)
+        if cells.classes.dtype.kind in "fiu" and len(counts) > 10 and rare >= 3:
+            raise ValueError(
+                f"y looks continuous, though rounded: {rare} of its {len(counts)} values occur in "
+                f"under 5 cells, and input {show_label(cells.classes[x])} in too few to analyse. "
+                "Bin it, with pandas.qcut for example, or leave the rare inputs out."
+            )
         unit = "cell" if cells.groups is None else "group"
         after = " after rows with gaps are dropped" if counts[x] < all_cells.counts[x] else ""
         raise ValueError(

@@ -105,7 +105,8 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
             search = read_search(self)
             cells, layout, _ = read_cells(self, X, y, groups, self.side_variables)
             usable_rows(cells.X, layout, "raise")
-            cv = check_cv(self.cv, len(cells.X))
+            seed = int(make_generator(self.random_state).integers(2**31))
+            cv = check_cv(self.cv, len(cells.X), seed)
             problem = Problem(cells.X, cells.side, cells.codes, len(cells.classes))
             is_settled = len(search.bases) == 1 and search.alpha is not None
             if is_settled or cells.units_per_input.min() < 2:
@@ -114,7 +115,6 @@ class ResponseClassifier(ClassifierMixin, BaseEstimator):
                 model, _ = fit_model(problem, basis, alpha)
                 converged = model.fit.converged
             else:
-                seed = int(make_generator(self.random_state).integers(2**31))
                 folds = make_folds(cv, cells.X, cells.codes, cells.classes, cells.groups, seed=seed)
                 model, _, converged = select_model(
                     problem, folds, search, seed=seed, n_jobs=self.n_jobs

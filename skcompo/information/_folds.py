@@ -1,6 +1,7 @@
 """Cross-validation folds that hold every input and never split a group."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, StratifiedKFold
 
+from skcompo._fitting import make_generator
 from skcompo._labels import show_label
 from skcompo._typing import Booleans, Floats, Integers
 from skcompo.information._bound import count_units
@@ -16,7 +18,7 @@ from skcompo.information._bound import count_units
 Fold: TypeAlias = tuple[Booleans, Integers]
 
 
-def check_cv(cv: Any, n_rows: int) -> Any:
+def check_cv(cv: Any, n_rows: int, seed: int) -> Any:
     """A number of folds, a splitter, or a list of masks over the caller's rows."""
     if isinstance(cv, Integral):
         if int(cv) < 2:
@@ -29,7 +31,7 @@ def check_cv(cv: Any, n_rows: int) -> Any:
     if isinstance(cv, PredefinedSplit):
         cv = cv.split()
     if hasattr(cv, "split"):
-        return cv
+        return _seeded(cv, seed)
     return [(_mask(train, n_rows), _mask(test, n_rows)) for train, test in cv]
 
 
@@ -66,6 +68,17 @@ def code_of_each_group(codes: Integers, groups: Integers) -> Integers:
     shared[groups] = codes
     shared[groups[shared[groups] != codes]] = -1
     return shared
+
+
+def _seeded(splitter: Any, seed: int) -> Any:
+    """A splitter that shuffles must give the same folds each time, or nothing can be paired."""
+    if not isinstance(getattr(splitter, "random_state", 0), Integral):
+        splitter = deepcopy(splitter)
+        state = splitter.random_state
+        splitter.random_state = (
+            seed if state is None else int(make_generator(state).integers(2**31))
+        )
+    return splitter
 
 
 def _assignments(

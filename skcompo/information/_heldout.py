@@ -18,16 +18,17 @@ from skcompo.information._bound import (
     calibrate,
     confusion_counts,
     evaluate,
-    optimism,
 )
 from skcompo.information._cells import Cells
 from skcompo.information._conditioning import Conditioning
+from skcompo.information._crossfit import cross_fitted_bound
 from skcompo.information._decoders import Decoder, fit_decoder
 from skcompo.information._folds import Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
 from skcompo.information._model import Problem
 from skcompo.information._selection import Search, select_model
 
+_SPARE_FOLDS = 5
 _FOREST_CELLS = 20_000
 _FOREST_MARGIN = 0.02  # Nats by which the forest must beat the smooth model.
 
@@ -35,15 +36,7 @@ _FOREST_MARGIN = 0.02  # Nats by which the forest must beat the smooth model.
 def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement:
     """Every figure from one set of out-of-fold scores. ``refit`` adds a decoder for new cells."""
     m = len(cells.classes)
-    folds = make_folds(
-        recipe.cv,
-        cells.X,
-        cells.codes,
-        cells.classes,
-        cells.groups,
-        seed=recipe.seed,
-        rows=cells.rows,
-    )
+    folds = _folds(recipe, cells)
     decoder: Decoder | None
     if recipe.is_built_in:
         problem = Problem(cells.X, cells.side, cells.codes, m)
@@ -74,6 +67,18 @@ def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement
     )
 
 
+def _folds(recipe: Recipe, cells: Cells) -> list[Fold]:
+    study = (cells.X, cells.codes, cells.classes, cells.groups)
+    try:
+        return make_folds(recipe.cv, *study, seed=recipe.seed, rows=cells.rows)
+    except ValueError:
+        if not recipe.is_resample or cells.groups is None:
+            raise
+    # A splitter that suits the study may find too few groups in a subsample, or after a shuffle
+    # put all of an input's groups in one fold.
+    return make_folds(_SPARE_FOLDS, *study, seed=recipe.seed)
+
+
 def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
     def maximise(distribution: Floats | None, start: Calibration | None = None) -> Calibration:
         return calibrate(evidence, distribution, start, tol=recipe.tol, max_iter=recipe.max_iter)
@@ -83,17 +88,19 @@ def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
     is_uniform = np.array_equal(recipe.distribution, uniform.distribution)
     given = uniform if is_uniform else maximise(recipe.distribution)
     best = maximise(None, uniform)
-    gain = optimism(evidence, best, uniform, np.random.default_rng(recipe.seed))
     information = in_bits(given.value, given.distribution)
     uniform_se = evaluate(evidence, uniform)[1]
     # Where there may be no information at all, what a better distribution adds is mostly luck.
     trust = 1 - (uniform_se / uniform.value) ** 2 if uniform.value > uniform_se else 0.0
-    added = trust * max(best.value - gain - uniform.value, 0.0)
-    capacity = in_bits(uniform.value + added, uniform.distribution)
+    fair = min(
+        cross_fitted_bound(evidence, uniform, np.random.default_rng(recipe.seed)), best.value
+    )
+    capacity = in_bits(uniform.value + trust * max(fair - uniform.value, 0.0), uniform.distribution)
+    choice_se = (best.value - fair) / 2  # One errs high and the other low.
     return Measurement(
         capacity=max(capacity, information),
-        capacity_se=float(np.hypot(evaluate(evidence, best)[1], gain)) * BITS_PER_NAT,
-        optimism=gain * BITS_PER_NAT,
+        capacity_se=float(np.hypot(evaluate(evidence, best)[1], choice_se)) * BITS_PER_NAT,
+        choice_se=choice_se * BITS_PER_NAT,
         optimal_distribution=best.distribution,
         information=information,
         information_se=(uniform_se if is_uniform else evaluate(evidence, given)[1]) * BITS_PER_NAT,

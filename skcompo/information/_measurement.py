@@ -27,6 +27,7 @@ class Recipe:
     seed: int
     n_jobs: int | None = 1
     verbose: int = 0
+    is_resample: bool = False  # Whether the cells are a subsample or a shuffle of the study.
 
     @property
     def is_built_in(self) -> bool:
@@ -39,7 +40,7 @@ class Measurement:
 
     capacity: float
     capacity_se: float
-    optimism: float
+    choice_se: float  # The part of capacity_se that comes from choosing the distribution.
     optimal_distribution: Floats
     information: float
     information_se: float

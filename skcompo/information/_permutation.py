@@ -155,6 +155,7 @@ def _shuffled_capacity(
 ) -> tuple[float, bool]:
     """The capacity after one shuffle or, with no seed, of the data as they are."""
     if seed is not None:
+        recipe = replace(recipe, is_resample=True)
         donors = _donors(units, pools, np.random.default_rng(seed))
         if shuffle == "stimulus":
             cells = replace(cells, codes=cells.codes[donors])

@@ -18,6 +18,7 @@ _MAX_SELECTION_CELLS = 100_000
 _MAX_SPLINE_COLUMNS = 500
 _MAX_PAIRED_COLUMNS = 200
 _FALSE_ALARMS = 0.002
+_LUCK = 4.0  # Nats over all cells of a balanced study, which noise seldom reaches.
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ def _choose(
         for basis, columns in _candidates(problem, folds, search.bases)
     )
     is_tuned = search.alpha is None
-    best_path = next(paths)
-    best = best_path.try_alpha(USUAL_ALPHA if search.alpha is None else search.alpha, None)
+    best_path = plain_path = next(paths)
+    best = plain = best_path.try_alpha(USUAL_ALPHA if search.alpha is None else search.alpha, None)
     best = best_path.climb(best) if is_tuned else best
     # More features seldom want a weaker penalty than the first path's; fewer start afresh.
     alpha = max(best.alpha, USUAL_ALPHA) if is_tuned else best.alpha
@@ -70,6 +71,9 @@ def _choose(
             best_path, best = path, trial
     if is_tuned and not best_path.is_climbed:  # A costly path is walked only once it has won.
         best = best_path.climb(best)
+    # The luckiest of several candidates makes noise look decodable, so none is preferred for that.
+    if best.information < _LUCK * np.sum(1 / np.bincount(problem.codes)) / problem.n_classes**2:
+        return plain_path, plain
     return best_path, best
 
 

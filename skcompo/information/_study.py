@@ -1,6 +1,5 @@
 """Checking a ChannelCapacity's parameters and data, and running its method on them."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -12,11 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from skcompo._fitting import make_generator
-from skcompo._labels import show_label
+from skcompo._labels import find_label, show_label
 from skcompo._typing import Floats, Integers, Table
 from skcompo.information._cells import (
     Cells,
     check_enough,
+    check_no_column_is_empty,
     read_cells,
     usable_rows,
     warn_caller,
@@ -55,6 +55,8 @@ class Study:
                 "HistGradientBoostingClassifier."
             )
         usable = usable_rows(X, layout, self.nan_policy)
+        if self.nan_policy == "omit" and not usable.any():
+            check_no_column_is_empty(X, layout)
         kept = cells if usable.all() else cells.take(np.flatnonzero(usable))
         check_enough(kept, cells)
         if warn:
@@ -80,8 +82,8 @@ def read_study(
     seed = int(make_generator(estimator.random_state).integers(2**31))
     recipe = Recipe(
         method=estimator.method,
-        classifier=_classifier(estimator.estimator, estimator.method, seed),
-        cv=check_cv(_seeded(estimator.cv, seed), len(cells.codes)),
+        classifier=_classifier(estimator.estimator, estimator.method, cells.classes, seed),
+        cv=check_cv(estimator.cv, len(cells.codes), seed),
         distribution=_distribution(estimator.input_distribution, cells.classes),
         tol=float(estimator.tol) / BITS_PER_NAT,
         max_iter=int(estimator.max_iter),
@@ -117,15 +119,7 @@ def warn_unless_converged(converged: bool, recipe: Recipe) -> None:
         )
 
 
-def _seeded(cv: Any, seed: int) -> Any:
-    """A splitter that shuffles must give the same folds each time, or nothing can be paired."""
-    if getattr(cv, "random_state", 0) is None:
-        cv = copy(cv)
-        cv.random_state = seed
-    return cv
-
-
-def _classifier(classifier: Any, method: str, seed: int) -> Any:
+def _classifier(classifier: Any, method: str, classes: NDArray[Any], seed: int) -> Any:
     if classifier is None:
         return Search(("linear",), 0.0) if method == "slemi" else Search()
     if type(classifier) is ResponseClassifier and classifier.side_variables is not None:
@@ -140,6 +134,10 @@ def _classifier(classifier: Any, method: str, seed: int) -> Any:
             changes[name] = seed
         elif parameter == "decision_function_shape":  # A score for each input, not for each pair.
             changes[name] = "ovr"
+        elif parameter == "class_weight" and isinstance(value, dict):
+            by_code = {find_label(label, classes): weight for label, weight in value.items()}
+            if None not in by_code:  # The classifier is given codes in place of labels.
+                changes[name] = by_code
     return classifier.set_params(**changes)
 
 
@@ -148,20 +146,21 @@ def _distribution(given: Any, classes: NDArray[Any]) -> Floats:
     if given is None:
         return np.full(len(labels), 1 / len(labels))
     if hasattr(given, "items"):
-        weight_of = dict(given.items())
-        for label in weight_of:
-            if label not in labels:
+        weight_of = {}
+        for label, weight in given.items():
+            if (code := find_label(label, classes)) is None:
                 raise ValueError(
                     f"input_distribution names {show_label(label)}, which is not among the "
                     f"inputs {labels}."
                 )
-        for label in labels:
-            if label not in weight_of:
+            weight_of[code] = weight
+        for code, label in enumerate(classes):
+            if code not in weight_of:
                 raise ValueError(
                     f"input_distribution gives no weight to input {show_label(label)}. Give it "
                     "one, or 0 to leave it out."
                 )
-        given = [weight_of[label] for label in labels]
+        given = [weight_of[code] for code in range(len(labels))]
     if np.shape(given) != (len(labels),):
         raise ValueError(
             f"input_distribution needs one weight for each of the {len(labels)} inputs {labels}, "

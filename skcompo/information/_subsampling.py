@@ -64,7 +64,7 @@ class Figures:
 
     values: Floats
     deviations: Floats
-    optimism: float
+    choice_se: float
     fitted_errors: tuple[float, float]  # Of capacity and MI, from the terms of the bound.
     degrees_of_freedom: float
 
@@ -73,7 +73,7 @@ class Figures:
         return Figures(
             self.values - other.values,
             self.deviations - other.deviations,
-            abs(self.optimism - other.optimism),
+            abs(self.choice_se - other.choice_se),
             (0.0, 0.0),
             self.degrees_of_freedom,
         )
@@ -84,7 +84,7 @@ class Figures:
         freedom = self.degrees_of_freedom
         if len(self.deviations):
             errors = self.deviations.std(axis=0, ddof=1)
-            errors[0] = np.hypot(errors[0], self.optimism)
+            errors[0] = np.hypot(errors[0], self.choice_se)
             freedom = 1 / (1 / freedom + 1 / (len(self.deviations) - 1))
         else:
             errors[:2] = self.fitted_errors
@@ -123,7 +123,7 @@ def measure_views(recipe: Recipe, views: Sequence[View], plan: Plan) -> list[Fig
         Figures(
             _flatten(whole),
             np.array([deviation for deviation, _ in parts[k :: len(views)]]),
-            whole.optimism,
+            whole.choice_se,
             (whole.capacity_se, whole.information_se),
             _degrees_of_freedom(view),
         )
@@ -202,5 +202,5 @@ def _measure_part(
         np.random.default_rng(seed),
     )
     cells = replace(view, rows=view.rows[rows]).resolve()
-    part = measure(replace(recipe, seed=seed), cells, start=whole)
+    part = measure(replace(recipe, seed=seed, is_resample=True), cells, start=whole)
     return scale * (_flatten(part) - _flatten(whole)), part.converged

@@ -46,6 +46,11 @@ def read_table(
         X = X.toarray()
     elif not hasattr(X, "shape"):
         X = np.asarray(X, dtype=None if side_variables is None else object)
+    if len(X.shape) == 1 and hasattr(X, "to_frame"):
+        raise ValueError(
+            "X is a Series, and a 2-D table is expected. Reshape your data: select one response "
+            f"with two brackets, as in table[[{show_label(X.name or 'response')}]]."
+        )
     if len(X.shape) != 2 or 0 in X.shape:
         check_array(X, dtype=None, ensure_all_finite=False)  # Raises, with the usual advice.
     validate_data(estimator, X, skip_check_array=True, reset=layout is None)
@@ -66,7 +71,12 @@ def column_positions(
 ) -> Integers:
     """Positions from a name, a position, a list of either, a slice or a mask."""
     if isinstance(selection, slice):
-        return np.arange(n_columns)[selection]
+        start, stop = selection.start, selection.stop
+        if isinstance(start, str):
+            start = column_positions(start, names, n_columns, what)[0]
+        if isinstance(stop, str):  # As in pandas, a slice of names includes its end.
+            stop = column_positions(stop, names, n_columns, what)[0] + 1
+        return np.arange(n_columns)[start : stop : selection.step]
     items = [selection] if isinstance(selection, str) or not np.iterable(selection) else selection
     items = list(items)
     # As in pandas, a whole number means a name wherever the columns have such names.
@@ -139,8 +149,8 @@ def _is_quantity(values: NDArray[Any]) -> bool:
         distinct, counts = np.unique(values.astype(float), return_counts=True)
     except (TypeError, ValueError):
         return False
-    if np.any(distinct % 1):
-        return True
+    if np.any(distinct % 1):  # As text, "2.1" may well be plate 2, well 1.
+        return not isinstance(values[0], str) or len(distinct) > _MAX_NUMBERED_LEVELS
     if len(distinct) <= _FEW_LEVELS or isinstance(values[0], str):
         return False
     return bool(len(distinct) > _MAX_NUMBERED_LEVELS or np.quantile(counts, 0.1) < 5)

@@ -145,3 +145,13 @@ def test_a_gap_in_a_side_variable_drops_the_row():
 def test_bad_side_variables(side, message):
     with pytest.raises(ValueError, match=message):
         ChannelCapacity(side_variables=side).fit(*shifted())
+
+
+def test_text_that_looks_like_decimals_names_categories():
+    X, y = batches(0.5, 1)
+    plain, dotted = (
+        pd.DataFrame({"response": X[:, 0], "batch": [form.format(int(b)) for b in X[:, 1]]})
+        for form in ("batch {}", "1.{}")
+    )
+    model = ChannelCapacity(side_variables="batch")
+    assert model.fit(dotted, y).capacity_ == model.fit(plain, y).capacity_

@@ -84,6 +84,23 @@ def test_many_small_inputs_are_not_overstated():
     assert np.mean(capacities) == pytest.approx(BINARY_CAPACITY, abs=0.05)
 
 
+@pytest.mark.parametrize(("n_inputs", "n_cells", "bias"), [(30, 50, 0.06), (12, 300, 0.025)])
+def test_inputs_that_respond_alike_are_not_overstated(n_inputs, n_cells, bias):
+    studies = (shifted(n_cells, n_inputs, 1, 0, seed) for seed in range(16))
+    models = [ChannelCapacity().fit(X + 2 * (y % 2)[:, None], y) for X, y in studies]
+    errors = np.array([model.capacity_ for model in models]) - BINARY_CAPACITY
+    assert abs(errors.mean()) < bias
+    assert np.mean(np.abs(errors) < [1.96 * model.capacity_se_ for model in models]) > 0.8
+
+
+def test_noise_gives_no_reason_to_leave_the_plain_model():
+    chosen = [ChannelCapacity().fit(*shifted(50, 2, 10, 0, seed)).estimator_ for seed in range(30)]
+    assert (
+        sum((each.basis_, each.alpha_, len(each.columns_)) == ("linear", 2, 10) for each in chosen)
+        >= 26
+    )
+
+
 @pytest.mark.parametrize("classifier", [LinearSVC(), RidgeClassifier(), SVC()], ids=repr)
 @pytest.mark.parametrize("n_inputs", [2, 3])
 def test_a_decision_function_is_enough(classifier, n_inputs):

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GroupKFold, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
@@ -156,3 +157,20 @@ def test_bad_arguments():
         compare_responses(SLEMI, *shifted(), 0, "b")
     with pytest.raises(ValueError, match="first selects no response"):
         compare_responses(SLEMI, *shifted(), [], 0)
+
+
+def test_a_splitter_may_need_more_groups_than_a_subsample_has():
+    X, y = shifted(200)
+    model, groups = ChannelCapacity(cv=GroupKFold(5)), np.arange(len(y)) % 5
+    result = confidence_interval(model, X, y, groups=groups, n_resamples=5)
+    assert result.capacity.value == pytest.approx(model.fit(X, y, groups).capacity_)
+    assert 0 < result.capacity.standard_error < 0.2
+
+
+def test_an_unseeded_splitter_pairs_equal_columns_and_names_can_be_sliced():
+    X, y = shifted()
+    table = pd.DataFrame(np.c_[X, X], columns=list("abcd"))
+    model = ChannelCapacity(cv=KFold(3, shuffle=True))
+    result = compare_responses(model, table, y, slice("a", "b"), slice("c", None), n_resamples=3)
+    assert result.capacity_difference.value == pytest.approx(0, abs=1e-9)
+    assert result.capacity_difference.standard_error == pytest.approx(0, abs=1e-9)

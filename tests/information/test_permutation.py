@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
+from sklearn.model_selection import GroupKFold
 
 from skcompo import ChannelCapacity
 from skcompo.information import permutation_test
@@ -90,3 +91,10 @@ def test_bad_options():
         permutation_test(SLEMI, *shifted(), shuffle="side_variables")
     with pytest.raises(ValueError, match="shuffle must be"):
         permutation_test(SLEMI, *shifted(), shuffle="y")
+
+
+def test_a_shuffle_may_put_all_the_wells_of_an_input_in_one_fold():
+    X, y, groups = wells(2, n_inputs=3, n_columns=1, shift=8)
+    model = ChannelCapacity(cv=GroupKFold(2))
+    result = permutation_test(model, X, y, groups=groups, n_permutations=19)
+    assert result.p_value < 0.3

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from skcompo import ChannelCapacity
+from skcompo.information import ResponseClassifier
 from tests.information.studies import shifted, wells
 
 X, CODES = shifted()
@@ -42,6 +43,11 @@ def changed(values, rows, value):
         ((X, Y, changed(Y, 9, None)), "groups has 1 missing label.* row 9"),
         ((X, changed(Y, 7, 3)), "y mixes labels"),
         ((X, X[:, 0]), "looks continuous"),
+        ((X, X[:, 0].round(1)), "looks continuous, though rounded"),
+        ((X, (10 * X[:, 0]).astype(int)), "looks continuous, though rounded"),
+        ((changed(X, np.s_[:, 1], np.nan), Y), "Column 1 of X holds nothing but gaps"),
+        ((X, Y, np.c_[CODES, CODES]), "groups has 2 columns"),
+        ((pd.Series(X[:, 0], name="t21"), Y), r"table\[\['t21'\]\]"),
         ((np.zeros((1503, 1)), np.arange(1503) // 3), "501 inputs, and at most 500"),
         ((X[:, 0], Y), "Reshape your data"),
         ((X, Y[1:]), "inconsistent numbers"),
@@ -119,10 +125,44 @@ def test_labels_in_another_order_than_the_named_rows_are_refused():
         ChannelCapacity().fit(pd.DataFrame(X, index=names), pd.Series(Y, index=names)[::-1])
 
 
-def test_an_unseeded_splitter_repeats():
-    model = ChannelCapacity(cv=KFold(3, shuffle=True))
+@pytest.mark.parametrize("state", [None, np.random.RandomState(0)], ids=["none", "stateful"])
+def test_an_unseeded_splitter_repeats(state):
+    cv = KFold(3, shuffle=True, random_state=state)
+    model, classifier = ChannelCapacity(cv=cv), ResponseClassifier(cv=cv)
     assert model.fit(X, Y).capacity_ == model.fit(X, Y).capacity_
-    assert model.cv.random_state is None
+    np.testing.assert_array_equal(*(classifier.fit(X, Y).predict_proba(X) for _ in range(2)))
+    assert cv.random_state is state
+
+
+@pytest.mark.parametrize("method", ["heldout", "slemi"])
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [1, 2, 10]])
+def test_class_weights_are_keyed_by_label(labels, method):
+    by_label, by_code = (
+        ChannelCapacity(LogisticRegression(class_weight={keys[1]: 5}), method=method).fit(
+            X, np.array(keys)[CODES]
+        )
+        for keys in (labels, range(3))
+    )
+    np.testing.assert_array_equal(by_label.estimator_.coef_, by_code.estimator_.coef_)
+
+
+def test_doses_in_single_precision_match_their_doubles():
+    doses = np.array([0.01, 0.1, 0.3])[CODES]
+    model = ChannelCapacity(input_distribution={0.3: 2, 0.01: 1, 0.1: 1})
+    model.fit(X, doses.astype(np.float32))
+    assert model.summary()["input_probability"].tolist() == [0.25, 0.25, 0.5]
+    assert model.score(X, doses) == model.score(X, doses.astype(np.float32))
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_ordered_dates_keep_their_order(unit):
+    dates = pd.to_datetime(["2022", "2020", "2021"]).as_unit(unit)
+    y = pd.Series(pd.Categorical.from_codes(CODES, dates, ordered=True))
+    assert ChannelCapacity().fit(X, y).dose_order_.tolist() == [2, 0, 1]
+
+
+def test_unused_inputs_are_summarised_as_zero():
+    assert "e-" not in str(ChannelCapacity().fit(*shifted(200, 5, 1, 0.3)).summary())
 
 
 def test_pandas_na_among_objects_is_a_gap():

@@ -16,7 +16,7 @@ from skcompo._simplex.likelihood import LikelihoodFit, fit_likelihood
 from skcompo._simplex.precision import Precision
 from skcompo._typing import Floats
 
-_MOST_DIRECTIONS = 12
+_MOST_DIRECTIONS = 60
 _MOST_ROUNDS = 15
 
 
@@ -39,7 +39,7 @@ def fit_and_correct(
     coordinates, size = axes.T @ whitener, axes.shape[1]
     aim, log_stretch, damping, before = mean, np.zeros((size, size)), 1.0, np.zeros(size + size**2)
     for _ in range(_MOST_ROUNDS):
-        shares, weights, noise = density.weighted_draws()
+        shares, weights, noise = density.weighted_draws(min(200 * size, 8000))
         z = deviations(shares, mean) @ coordinates.T
         offset = weights @ z
         actual = (z - offset).T * weights @ (z - offset)

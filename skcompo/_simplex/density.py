@@ -43,14 +43,17 @@ class Density:
         peak = self._central_peak
         return self._unsorted(partition.by_propagation(peak)) if peak else None
 
-    def weighted_draws(self) -> tuple[Floats, Floats, float]:
+    def weighted_draws(self, n_chains: int) -> tuple[Floats, Floats, float]:
         """Repeatable draws, their weights, and the noise in a mean taken over them, in SDs."""
-        draws = partition.by_importance(self._mixture, 0.0, 0, self.seed)[1]
+        draws = partition.by_importance(self._mixture, 0.015, 2**22 // len(self._order), self.seed)[
+            1
+        ]
         shares, weights = draws.shares, softmax(draws.log_weights)
         # Sobol points in a few dimensions do much better than random ones.
         noise = np.linalg.norm(weights) / (5 if len(self._order) <= 8 else 1)
-        if noise > 0.03:
-            shares = self.sample(2000, np.random.default_rng(self.seed), 1, 0)[0]
+        # Chains are the last resort: they blow rounding errors up to the size of their noise.
+        if noise > 0.04:
+            shares = self.sample(max(n_chains, 2000), np.random.default_rng(self.seed), 1, 0)[0]
             return shares, np.full(len(shares), 1 / len(shares)), 2 * len(shares) ** -0.5
         return shares[:, self._back], weights, float(noise)
 

@@ -46,7 +46,7 @@ class CompositionalMaxEnt(CompositionalDensity):
     method : {"auto", "pseudolikelihood", "likelihood"}, default="auto"
         "pseudolikelihood" is the published estimator. It can find several peaks, but on tables
         with zeros or long tails its density misses the data. "likelihood" fits the best density
-        with one peak, and always has the data's means. "auto" keeps the first if it reproduces
+        with one peak, which has the data's means. "auto" keeps the first if it reproduces
         the data's means and spreads, and otherwise uses the second.
     reference : "auto", int or str, default="auto"
         Position or label of the part that the others trade against in the pseudolikelihood.
@@ -194,7 +194,7 @@ class CompositionalMaxEnt(CompositionalDensity):
         if 2 * fit.n_too_wide > len(self.mean_):
             warnings.warn(
                 "In most directions the data spread much further than a max-ent density can, as "
-                "is usual with long tails: its means are right but its spreads fall short. "
+                "is usual with long tails or clusters: its means are right but its spreads fall short. "
                 "Compare its held-out score with that of LogitNormalCompositional, with one "
                 "ZeroReplacer before both.",
                 PoorFitWarning,

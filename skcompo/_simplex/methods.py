@@ -29,6 +29,7 @@ from skcompo._typing import Floats, Seed
 
 # A pseudolikelihood that suits its data is all but solved after this many iterations.
 _TRIAL_ITERATIONS = 15
+_MOST_PARTS_WITH_PEAKS = 24
 
 
 @dataclass
@@ -132,6 +133,13 @@ def by_either(problem: Problem) -> Fit:
     if problem.l1_ratio > 0 or problem.is_singular or np.any(data.sd < smallest_sd(data.mean)):
         return by_likelihood(problem)
     fit = by_pseudolikelihood(problem, min(_TRIAL_ITERATIONS, problem.max_iter))
-    if not fit.converged and looks_plausible(fit.density, data):
+    if not fit.converged and _can_be_trusted(fit) and looks_plausible(fit.density, data):
         fit = by_pseudolikelihood(problem)
-    return fit if fit.converged and reproduces(fit.density, data) else by_likelihood(problem)
+    if fit.converged and _can_be_trusted(fit) and reproduces(fit.density, data):
+        return fit
+    return by_likelihood(problem)
+
+
+def _can_be_trusted(fit: Fit) -> bool:
+    """With many parts, a convex direction may lead to a far peak that no search is sure to find."""
+    return fit.density.concave or len(fit.couplings) <= _MOST_PARTS_WITH_PEAKS

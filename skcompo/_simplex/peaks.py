@@ -33,15 +33,19 @@ def central_peak(exponent: Exponent, concave: bool, sites: Floats | None) -> Pea
 
 
 def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
-    """Climb from the corners, from the best edges and from random faces of the simplex."""
+    """Climb from where the convex directions lead, and from corners, edges and random faces."""
     n_parts = len(exponent.centre)
     found = [central] if central else []
     summits = [climb(exponent, exponent.centre)]
-    starts = _starts(exponent)
+    # A straight path says little about where these lead, so each gets its climb.
+    convex = _convex_starts(exponent)[: max(int(0.3 * _BUDGET) // n_parts**3, 2)]
+    starts = np.vstack([convex, _starts(exponent)])
     thorough, budget, complete = _THOROUGH_BUDGET // n_parts**3, _BUDGET // n_parts**3 + 8, True
     for rank, start in enumerate(starts):
         best = max((peak.log_mass for peak in found), default=-np.inf)
-        if rank >= thorough and any(_rises_to(exponent, start, peak.mean) for peak in found):
+        if rank >= len(convex) + thorough and any(
+            _rises_to(exponent, start, peak.mean) for peak in found
+        ):
             continue
         if budget == 0:
             complete = exponent(start) + np.log(np.e * start).sum() < best - _NEGLIGIBLE
@@ -85,14 +89,28 @@ def _starts(exponent: Exponent) -> Floats:
     i, j = pairs[np.isfinite(heights[*pairs.T])].T
     edges = corners[i] * shares[i, j, None] + corners[j] * shares[j, i, None]
     draws = np.random.default_rng(0).dirichlet(np.full(n_parts, 0.3), min(4 * n_parts, 100))
-    points = np.vstack([corners, edges, draws])
-    # Lift each part off the boundary by about the distance over which the density falls there.
+    points = _lifted(exponent, np.vstack([corners, edges, draws]))
+    return points[np.argsort(-exponent(points) - np.log(points).sum(axis=1), kind="stable")]
+
+
+def _convex_starts(exponent: Exponent) -> Floats:
+    """The faces at both ends of the most convex directions, which favour whole groups of parts."""
+    centred = exponent.stiffness - exponent.stiffness.mean(axis=0)
+    values, vectors = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))
+    directions = vectors[:, values < -1][:, :12].T
+    ends = np.maximum(np.stack([directions, -directions], axis=1), 0).reshape(-1, len(values))
+    # Rounding can make the direction off the simplex look convex.
+    ends = ends[ends.any(axis=1)]
+    return _lifted(exponent, ends / ends.sum(axis=1, keepdims=True))
+
+
+def _lifted(exponent: Exponent, points: Floats) -> Floats:
+    """Each part moved off the boundary by about the distance over which the density falls there."""
     slopes, widest = exponent.gradient(points), points.argmax(axis=1)
     drops = np.maximum(np.vecdot(slopes, points)[:, None] - slopes, 0)
     curvatures = np.abs(interactions_of(exponent.stiffness))[widest]
-    points += 1 / (4 * n_parts + drops + np.sqrt(curvatures))
-    points /= points.sum(axis=1, keepdims=True)
-    return points[np.argsort(-exponent(points) - np.log(points).sum(axis=1), kind="stable")]
+    points = points + 1 / (4 * points.shape[1] + drops + np.sqrt(curvatures))
+    return points / points.sum(axis=1, keepdims=True)
 
 
 def _rises_to(exponent: Exponent, start: Floats, goal: Floats) -> bool:

@@ -8,8 +8,6 @@ from skcompo._typing import Floats
 
 _MEAN_TOLERANCE = 0.1  # In SDs.
 _SPREAD_TOLERANCE = 0.08
-# With more parts, a fit with several peaks never gets their weights right, and is slow to check.
-_MOST_PARTS_WITH_PEAKS = 24
 
 
 def reproduces(density: Density, data: Scatter) -> bool:
@@ -19,14 +17,14 @@ def reproduces(density: Density, data: Scatter) -> bool:
 
 def looks_plausible(density: Density, data: Scatter) -> bool:
     """False if the density is far off. This much can be told from an unfinished fit."""
+    if density.concave:
+        quick = density.central_integral()
+        return quick is not None and _misfit(*quick[2:], data) <= 2 + min(30 * quick.error, 4)
     exponent, n_parts = density.exponent, len(data.mean)
     on_data = exponent(data.mean) - np.vdot(exponent.stiffness, data.covariance) / 2
     # Stray mass: an edge or corner towers over the data by more than its small volume can offset.
-    if not density.concave and exponent.edge_peaks()[0].max() > on_data + 2 * (n_parts - 1):
+    if exponent.edge_peaks()[0].max() > on_data + 2 * (n_parts - 1):
         return False
-    if density.concave or n_parts > _MOST_PARTS_WITH_PEAKS:
-        quick = density.central_integral()
-        return quick is not None and _misfit(quick.mean, quick.sd, data) <= 2 + 30 * quick.error
     # With the data's moments, log Z would be at most their mean exponent plus Gaussian entropy.
     kept = np.arange(n_parts) != data.sd.argmax()
     entropy = np.linalg.slogdet(2 * np.pi * np.e * data.covariance[kept][:, kept])[1] / 2

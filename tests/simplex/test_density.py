@@ -86,6 +86,13 @@ def test_two_peaks_inside_edges_are_both_found():
     assert on_first.mean() == pytest.approx(softmax(log_masses)[0], abs=0.025)
 
 
+def test_a_peak_in_the_middle_of_a_face_is_found():
+    """Two groups of 20 exclude each other. By symmetry, each holds half of the mass."""
+    side = np.repeat([1.0, -1.0], 20)
+    model = from_parameters(np.zeros(40), 800 * np.outer(side, side) - 1e4 * np.eye(40))
+    assert np.mean(model.sample(1000, random_state=0) @ side > 0) == pytest.approx(0.5, abs=0.05)
+
+
 def test_draws_are_independent_and_right_under_strong_correlation_at_the_boundary():
     """Parts 0 and 1 are all but equal, so the other 8 and their sum are uniform."""
     tie = np.zeros(10)

@@ -128,3 +128,25 @@ def test_normalised_when_one_dominant_part_moves_all_the_others(n_parts):
 def test_uniform_data_have_no_interactions(n_parts, method):
     shares = np.random.default_rng(0).dirichlet(np.ones(n_parts), 20_000)
     assert_allclose(CompositionalMaxEnt(method=method).fit(shares).interactions_, 0, atol=0.4)
+
+
+def blocks(n_rows, n_blocks, size):
+    rng = np.random.default_rng(0)
+    traces = np.repeat(rng.gamma(3, size=(n_rows, n_blocks)), size, axis=1)
+    traces *= rng.lognormal(0, 0.03, traces.shape)
+    amounts = np.hstack([traces, rng.normal(1000, 80, (n_rows, 2))])
+    return amounts / amounts.sum(axis=1, keepdims=True)
+
+
+def test_many_groups_of_nearly_identical_parts_keep_their_spreads():
+    shares = blocks(5000, 16, 3)
+    draws = CompositionalMaxEnt().fit(shares).sample(4000, random_state=0)
+    assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.1)
+
+
+def test_a_corrected_fit_ignores_order_and_unit():
+    shares = blocks(1000, 6, 4)
+    K = CompositionalMaxEnt().fit(shares).interactions_
+    assert_allclose(
+        CompositionalMaxEnt().fit(100 * shares[:, ::-1]).interactions_, K[::-1, ::-1], rtol=1e-6
+    )

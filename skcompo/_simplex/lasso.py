@@ -2,10 +2,12 @@
 
 Coordinate descent quickly finds which entries are zero, but crawls along directions that the
 likelihood hardly sees. Newton's method finishes small networks; large ones are extrapolated, and
-under a weak penalty handed to ADMM.
+under a weak penalty handed to ADMM. Where that stalls too, Newton gets a larger budget.
 """
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +26,6 @@ from skcompo._typing import Floats
 
 # An iteration is this many sweeps of descent or steps of ADMM.
 _CYCLE = 5
-_MOST_DESCENT_CYCLES = 20
-_MOST_NEWTON_UNKNOWNS = 300
 
 
 class _Problem(NamedTuple):
@@ -46,7 +46,8 @@ class _Problem(NamedTuple):
         penalty = self.lasso * np.abs(pairs).sum() + self.ridge / 2 * np.vdot(pairs, pairs)
         return np.vdot(self.correlation, precision) - log_determinant(factor) + penalty, factor
 
-    def covariance(self, factor: Floats) -> Floats:
+    def covariance(self, factor: Floats | None) -> Floats:
+        assert factor is not None
         root = self.plane.embed(invert_triangle(factor).T)
         return root @ root.T
 
@@ -56,28 +57,38 @@ def solve_lasso(
 ) -> tuple[Floats, int, bool]:
     """The N x N precision, with exact zeros; the iterations; and convergence."""
     problem = _Problem(np.ascontiguousarray(correlation), plane, float(lasso), float(ridge))
+    stages: list[tuple[Callable[..., tuple[Floats, int, bool]], int]] = [
+        (partial(_descend, newton_up_to=max(300, 2 * len(correlation))), 20),
+        (_admm, 300),
+        (partial(_descend, newton_up_to=1500), max_iter),
+    ]
     precision: Floats = np.eye(len(correlation))
-    covariance = precision - np.outer(plane.normal, plane.normal)
-    for n_iter in range(1, min(max_iter, _MOST_DESCENT_CYCLES) + 1):
+    n_iter = 0
+    for solve, most in stages:
+        precision, n_more, converged = solve(problem, precision, tol, min(most, max_iter - n_iter))
+        n_iter += n_more
+        if converged:
+            break
+    return precision, n_iter, converged
+
+
+def _descend(
+    problem: _Problem, precision: Floats, tol: float, max_iter: int, newton_up_to: int
+) -> tuple[Floats, int, bool]:
+    covariance = problem.covariance(problem.loss(precision)[1])
+    for n_iter in range(1, max_iter + 1):
+        # Slow progress, unlike quick, leaves the last digits loose.
+        use_newton = n_iter > 1 and np.count_nonzero(np.triu(precision)) <= newton_up_to
         iterates = []
         for _ in range(_CYCLE):
             sweep_rows(precision, covariance, problem.correlation, problem.lasso, problem.ridge)
             if problem.violation(precision, covariance) <= tol:
-                # Slow progress means that the last digits are still loose.
-                polish = n_iter > 1 and _is_small(precision)
-                return _newton(problem, precision)[0] if polish else precision, n_iter, True
+                return _newton(problem, precision)[0] if use_newton else precision, n_iter, True
             iterates.append(precision.copy())
-        if n_iter > 1 and _is_small(precision):
-            precision, covariance = _newton(problem, precision)
-        else:
-            precision, covariance = _leap(problem, iterates)
-    precision, n_more, converged = _admm(problem, precision, covariance, tol, max_iter - n_iter)
-    return precision, n_iter + n_more, converged
-
-
-def _is_small(precision: Floats) -> bool:
-    n_unknowns = (np.count_nonzero(precision) + len(precision)) / 2
-    return bool(n_unknowns <= max(_MOST_NEWTON_UNKNOWNS, 2 * len(precision)))
+        precision, covariance = (
+            _newton(problem, precision) if use_newton else _leap(problem, iterates)
+        )
+    return precision, max_iter, False
 
 
 def _leap(problem: _Problem, iterates: list[Floats]) -> tuple[Floats, Floats]:
@@ -95,14 +106,12 @@ def _leap(problem: _Problem, iterates: list[Floats]) -> tuple[Floats, Floats]:
         if new_loss <= loss + 1e-13 * abs(loss):
             precision, factor = candidate, new_factor
             break
-    assert factor is not None
     return precision, problem.covariance(factor)
 
 
 def _newton(problem: _Problem, precision: Floats) -> tuple[Floats, Floats]:
     """Newton's method on the entries that are not zero, dropping those that reach it."""
     loss, factor = problem.loss(precision)
-    assert factor is not None
     covariance = problem.covariance(factor)
     for _ in range(40):
         i, j = np.nonzero(np.triu(precision) + np.diag(1 + np.abs(np.diag(precision))))
@@ -130,16 +139,15 @@ def _newton(problem: _Problem, precision: Floats) -> tuple[Floats, Floats]:
     return precision, covariance
 
 
-def _admm(
-    problem: _Problem, best: Floats, covariance: Floats, tol: float, max_iter: int
-) -> tuple[Floats, int, bool]:
+def _admm(problem: _Problem, best: Floats, tol: float, max_iter: int) -> tuple[Floats, int, bool]:
     """ADMM in Douglas-Rachford form, extrapolated for as long as its residual shrinks."""
     correlation, plane, lasso, ridge = problem
     is_pair = 1 - np.eye(len(best))
     rho = 1.5 * lasso / max(np.abs(best * is_pair).mean(), 1e-3) + ridge
-    state: Floats = best + (covariance - correlation) / rho
+    least_loss, factor = problem.loss(best)
+    state: Floats = best + (problem.covariance(factor) - correlation) / rho
     trail: deque[tuple[Floats, Floats]] = deque(maxlen=8)
-    least_loss, last_size = problem.loss(best)[0], np.inf
+    last_size = np.inf
     for n_iter in range(1, max_iter + 1):
         for _ in range(_CYCLE):
             sparse = state - np.clip(state, -lasso / rho, lasso / rho) * is_pair

@@ -194,9 +194,9 @@ class CompositionalMaxEnt(CompositionalDensity):
         if 2 * fit.n_too_wide > len(self.mean_):
             warnings.warn(
                 "In most directions the data spread much further than a max-ent density can, as "
-                "is usual with long tails or clusters: its means are right but its spreads fall short. "
-                "Compare its held-out score with that of LogitNormalCompositional, with one "
-                "ZeroReplacer before both.",
+                "is usual with long tails or clusters: its means are right but its spreads fall "
+                "short. Compare its held-out score with that of LogitNormalCompositional, with "
+                "one ZeroReplacer before both.",
                 PoorFitWarning,
                 stacklevel=3,
             )

@@ -40,7 +40,8 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
     estimator : classifier or None, default=None
         Any classifier or pipeline with ``predict_proba`` or ``decision_function``. None means
         :class:`~skcompo.information.ResponseClassifier`, or for ``method="slemi"`` logistic
-        regression with no penalty. Its unset seeds are taken from ``random_state``.
+        regression with no penalty. Its unset seeds are taken from ``random_state``, and its
+        ``class_weight`` may be keyed by label.
     method : {"heldout", "slemi"}, default="heldout"
         ``"slemi"`` is the recipe of Jetka et al. (2019), which scores the training cells and so
         overstates. With ``max_iter=100, tol=0`` it gives the digits of their R package.

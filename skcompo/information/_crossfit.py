@@ -9,6 +9,7 @@ from skcompo.information._bound import Calibration, Evidence, calibrate
 from skcompo.information._folds import code_of_each_group
 
 _N_PARTS = 5
+_UNITS_TO_DOUBLE = 500  # With this many an input, the temperature may reach twice the uniform one.
 _FEW_CELLS = 5000  # Up to here the luck of one deal shows, and a second costs little.
 
 
@@ -21,7 +22,8 @@ def cross_fitted_bound(
     This cannot: it errs low instead, by the cost of choosing from a finite sample.
     """
     # A few inputs can be separable in a small sample, and the temperature would then run away.
-    capped = replace(evidence, max_temperature=uniform.temperature)
+    limit = uniform.temperature * (1 + evidence.units_per_input.min() / _UNITS_TO_DOUBLE)
+    capped = replace(evidence, max_temperature=min(limit, evidence.max_temperature))
     total = mass = 0.0
     for _ in range(2 if len(evidence.codes) <= _FEW_CELLS else 1):
         parts = _deal(evidence, generator)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from sklearn.base import clone
 
 from skcompo._dispatch import run_timed
 from skcompo._typing import Floats
@@ -158,5 +159,12 @@ def _refit_pair(recipe: Recipe, cells: Cells, a: int, b: int) -> tuple[float, bo
     """The mean top posterior of two equally likely inputs."""
     pair = cells.take(np.flatnonzero((cells.codes == a) | (cells.codes == b)))
     pair = replace(pair, codes=(pair.codes == b).astype(np.intp), classes=cells.classes[[a, b]])
+    if not recipe.is_built_in:  # Its class weights must follow the inputs to their new codes.
+        weights = {
+            name: {0: value.get(a, 1), 1: value.get(b, 1)}
+            for name, value in recipe.classifier.get_params().items()
+            if name.endswith("class_weight") and isinstance(value, dict)
+        }
+        recipe = replace(recipe, classifier=clone(recipe.classifier).set_params(**weights))
     _, evidence, _, _, converged = _in_sample(recipe, pair)
     return float(evidence.input_means(normalise(evidence.scores).max(axis=0)).mean()), converged

@@ -88,3 +88,13 @@ def test_in_sample_scoring_finds_information_in_noise():
 def test_too_few_iterations_warn(method):
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
         ChannelCapacity(method=method, max_iter=2).fit(*shifted())
+
+
+def test_class_weights_follow_their_inputs_into_each_pair():
+    X, y = shifted()
+    weighted, plain = (
+        ChannelCapacity(LogisticRegression(class_weight=weights), method="slemi").fit(X, y).pcd_
+        for weights in ({0: 20}, None)
+    )
+    assert weighted[1, 2] == pytest.approx(plain[1, 2])
+    assert weighted[0, 1] != pytest.approx(plain[0, 1], abs=0.01)

@@ -11,7 +11,7 @@ from scipy.special import log_ndtr, logsumexp, ndtri_exp, softmax
 
 from skcompo._simplex.exponent import Exponent, deviations
 from skcompo._simplex.kernels import interval_moments
-from skcompo._simplex.linalg import cholesky
+from skcompo._simplex.linalg import canonical_order, cholesky
 from skcompo._simplex.propagation import Peak, make_peak
 from skcompo._typing import Floats
 
@@ -45,7 +45,7 @@ class Sequential:
     """Draws the narrowest part first, and leaves the widest to take what remains."""
 
     def __init__(self, peak: Peak) -> None:
-        self.order = np.argsort(peak.sd, kind="stable")
+        self.order = canonical_order(peak.sd)
         self.mean, self.sites = peak.mean[self.order], peak.sites[self.order]
         self.pressures = peak.pressures[self.order]
         precision = peak.exponent.reorder(self.order).stiffness + np.diag(self.sites)

@@ -6,6 +6,10 @@ from skcompo._simplex.lbfgs import minimize_rows
 from skcompo._simplex.linalg import Hyperplane, cholesky, solve_factored
 from skcompo._typing import Booleans, Floats, Integers
 
+# Where two parts hold all but a trace of the variance, the difference of their diagonal entries
+# hardly matters, and without this pull towards 0 it would run off into rounding noise.
+_ANCHOR = 1e-12
+
 
 def solve_ridge(
     correlation: Floats, plane: Hyperplane, alpha: float, tol: float, max_iter: int
@@ -54,7 +58,9 @@ class _Ridge:
         # tr(R Θ), where Θ is the diagonal plus misfit / alpha and R the covariance less the misfit.
         trace = len(variances) - np.diag(misfit) @ diagonal[0] - np.vdot(misfit, misfit) / alpha
         loss = trace + np.log(variances).sum() + np.vdot(misfit, misfit) / (2 * alpha)
-        return np.array([loss]), -np.diag(misfit)[None]
+        return loss + _ANCHOR / 2 * np.vecdot(diagonal, diagonal), _ANCHOR * diagonal - np.diag(
+            misfit
+        )
 
     def accept(self, rows: Integers, moved: Booleans) -> None:
         if moved[0]:
@@ -62,7 +68,7 @@ class _Ridge:
             # The Hessian has this form exactly as alpha tends to 0 or to infinity.
             root = embedded * (1 / self.alpha + 1 / self.variances**2) ** -0.25
             hessian = (root @ root.T) ** 2
-            self._factor = cholesky(hessian + np.diag(1e-8 * np.diag(hessian)))
+            self._factor = cholesky(hessian + np.diag(1e-12 * np.diag(hessian) + _ANCHOR))
 
     def precondition(self, vectors: Floats, rows: Integers) -> Floats:
         assert self._factor is not None

@@ -104,6 +104,7 @@ def awkward_tables():
     yield pytest.param(base[:3], id="three samples")
     steady = rng.normal(1, 0.01, (3, 6)) * [1, 0.3, 1e-7, 1e-7, 1e-8, 1e-11]
     yield pytest.param(steady[[0, 0, 1, 1, 2, 2]], id="two steady major parts and traces")
+    yield pytest.param(rng.normal(1, 0.02, (5, 4)) * [1, 0.2, 1e-11, 1e-10], id="faint traces")
 
 
 @both

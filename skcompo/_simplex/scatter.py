@@ -77,8 +77,9 @@ def floor_shares(scatter: Scatter, shares: Floats, weights: Floats | None) -> Sc
     seen = _detected(shares)
     if seen is not None:
         # What each part can give up to make room, without its own moments changing much.
-        slack = np.where(scatter.sd > 0, scatter.sd + smallest_sd(mean), _RELATIVE_SD_FLOOR * mean)
-        slack = np.minimum(slack, mean)
+        slack = np.minimum(scatter.sd + smallest_sd(mean), mean)
+        if np.count_nonzero(scatter.mean) == 1:
+            slack += _RELATIVE_SD_FLOOR * mean  # The only part present has no spread to go by.
         chance, size = _appearances(shares, seen, weights, mean)
         mean_excess = chance @ size / (_MOST_SHIFT * slack.sum())
         variance_excess = chance @ size**2 / (0.1 * np.sum(np.maximum(scatter.sd, slack) ** 2))

@@ -5,5 +5,10 @@ from skcompo._simplex.logit_normal import LogitNormalCompositional
 from skcompo._simplex.maxent import CompositionalMaxEnt
 from skcompo.information import ChannelCapacity
 
-__all__ = ["ChannelCapacity", "CompositionalMaxEnt", "DensityClassifier", "LogitNormalCompositional"]
+__all__ = [
+    "ChannelCapacity",
+    "CompositionalMaxEnt",
+    "DensityClassifier",
+    "LogitNormalCompositional",
+]
 __version__ = "0.1.0"

@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 _WORTH_THREADS = 0.1  # Seconds in all.
 _WORTH_PROCESSES = 4.0
 # Shorter tasks are mostly Python, and threads would only queue for the interpreter.
-_SHORTEST_THREAD_TASK = 0.008
+_SHORTEST_THREAD_TASK = 0.02
 _SHORTEST_FOREIGN_THREAD_TASK = 0.1
 
 

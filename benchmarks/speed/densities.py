@@ -9,7 +9,7 @@ from gglasso.solver.single_admm_solver import ADMM_SGL
 from sklearn.covariance import graphical_lasso
 
 from benchmarks import baselines
-from benchmarks.speed.case import Case, case, composition, two_cores_against_one
+from benchmarks.speed.case import Case, case, composition, shape_of, two_cores_against_one
 from skcompo import (
     CompositionalMaxEnt,
     DensityClassifier,
@@ -116,16 +116,16 @@ def _(name):
     return two_cores_against_one(lambda n: CompositionalMaxEnt(**PUBLISHED, n_jobs=n).fit(X))
 
 
-@case("cores", "default max-ent fit", "20,000 x 200", "1,000,000 x 20")
+@case("cores", "default max-ent fit", "100,000 x 200", "1,000,000 x 20")
 def _(name):
     X = composition(name)
     return two_cores_against_one(lambda n: CompositionalMaxEnt(n_jobs=n).fit(X))
 
 
-@case("cores", "1,000 max-ent draws", "amgut")
+@case("cores", "10,000 max-ent draws", "amgut")
 def _(name):
     model = CompositionalMaxEnt().fit(composition(name))
-    return two_cores_against_one(lambda n: model.set_params(n_jobs=n).sample(1000))
+    return two_cores_against_one(lambda n: model.set_params(n_jobs=n).sample(10_000))
 
 
 @case("cores", "`stability`, 100 resamples", "METABRIC", "amgut")
@@ -165,6 +165,13 @@ def _(name):
     n_parts = int(name.split()[0])
     parameters = np.zeros(n_parts), -300 * (1 - np.eye(n_parts))
     return Case(lambda: CompositionalMaxEnt.from_parameters(*parameters).sample(1000))
+
+
+@case("calls", "default max-ent fit, long-tailed counts", "5,000 x 1,000")
+def _(name):
+    rng, shape = np.random.default_rng(0), shape_of(name)
+    X = rng.poisson(rng.lognormal(0, 1.5, shape[1]) * rng.lognormal(0, 1, shape))
+    return Case(lambda: CompositionalMaxEnt().fit(X))
 
 
 @case(

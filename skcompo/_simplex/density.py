@@ -19,7 +19,7 @@ from skcompo._typing import Floats
 # With more parts, sampling is slow and a small error in log Z matters little.
 _MANY_PARTS = 64
 # Entries of the states that one sampling task advances.
-_TASK_SIZE = 2**15
+_TASK_SIZE = 2**16
 
 
 class Density:

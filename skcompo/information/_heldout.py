@@ -96,7 +96,7 @@ def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
         cross_fitted_bound(evidence, uniform, np.random.default_rng(recipe.seed)), best.value
     )
     capacity = in_bits(uniform.value + trust * max(fair - uniform.value, 0.0), uniform.distribution)
-    choice_se = (best.value - fair) / 2  # One errs high and the other low.
+    choice_se = best.value - fair  # One errs high and the other low, and the low one is reported.
     return Measurement(
         capacity=max(capacity, information),
         capacity_se=float(np.hypot(evaluate(evidence, best)[1], choice_se)) * BITS_PER_NAT,

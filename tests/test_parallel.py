@@ -1,6 +1,7 @@
 """Ctrl-C must arrive as KeyboardInterrupt, which searches do not swallow, and change no model."""
 
 import signal
+import sys
 from contextlib import contextmanager
 from threading import Timer
 
@@ -19,13 +20,23 @@ def interrupted(model):
     """Send this process a real SIGINT early in a block that would run for many seconds."""
     before = vars(model).copy()
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    timers, hook = [], sys.unraisablehook
+
+    def press(_=None):
+        for timer in timers:
+            timer.cancel()
+        timers.append(Timer(0.3, signal.raise_signal, [signal.SIGINT]))
+        timers[-1].start()
+
+    # Python drops an interrupt that lands in a finaliser. Then press again, as a user would.
+    sys.unraisablehook = press
     try:
         with pytest.raises(KeyboardInterrupt):
-            timer.start()
+            press()
             yield
     finally:
-        timer.cancel()
+        sys.unraisablehook = hook
+        timers[-1].cancel()
         signal.signal(signal.SIGINT, handler)
     assert vars(model).keys() == before.keys()
     assert all(vars(model)[name] is value for name, value in before.items())

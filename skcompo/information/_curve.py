@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skcompo._labels import dose_order, encode_labels, show_label
+from skcompo._labels import column_times, dose_order, encode_labels, on_a_scale, show_label
 from skcompo._typing import Floats, Integers, Seed, Table
 from skcompo.information._capacity import ChannelCapacity
 from skcompo.information._intervals import (
@@ -45,7 +45,9 @@ def capacity_curve(
     times : array-like of shape (n_response_columns,), mapping or None, default=None
         The time of each response column. Columns with equal times are the channels of one time
         point. A mapping goes from each time to its column or columns, and other columns are not
-        read. None takes the columns as successive times, from left to right.
+        read. None takes column names that are numbers, dates or durations as the times, and other
+        columns as successive times, from left to right. Of a MultiIndex such as (channel, time),
+        it reads the level that is called "time", or else the one that varies, numbers before text.
     same_cells : bool, default=True
         Use only cells without a gap at any time, so that the curve cannot move because its cells
         change. If False, each estimate uses all the cells that it can.
@@ -77,7 +79,7 @@ def capacity_curve(
     if isinstance(times, Mapping):
         selections = {f"times[{show_label(time)}]": columns for time, columns in times.items()}
     study = open_study(estimator, X, y, groups, selections)
-    labels, points = _time_points(study, times, selections)
+    labels, points = _time_points(study, X, times, selections)
     series = [np.unique(np.concatenate(points[: k + 1])) for k in range(len(points))]
     complete = rows_to_resample(study, series[-1], plan)
     views = [
@@ -108,16 +110,21 @@ def capacity_curve(
 
 
 def _time_points(
-    study: Study, times: Any, selections: dict[str, Any] | None
+    study: Study, X: Table, times: Any, selections: dict[str, Any] | None
 ) -> tuple[NDArray[Any], list[Integers]]:
     """The times in order, and the responses measured at each."""
     layout = study.layout
     n_responses = len(layout.responses)
     if times is None:
-        labels = np.arange(n_responses)
+        times = np.arange(n_responses)
         if layout.names is not None:
-            labels = np.array([layout.names[position] for position in layout.responses])
-        return labels, list(np.arange(n_responses)[:, None])
+            times = column_times([layout.names[position] for position in layout.responses], X)
+        if not on_a_scale(times):
+            columns_at: dict[Any, list[int]] = {}
+            for column, time in enumerate(times):
+                columns_at.setdefault(time, []).append(column)
+            points = list(map(np.array, columns_at.values()))
+            return times[[columns[0] for columns in points]], points
     if selections is None and np.shape(times) != (n_responses,):
         raise ValueError(
             f"times needs one entry for each of the {n_responses} response columns, and has the "

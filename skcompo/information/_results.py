@@ -46,6 +46,7 @@ class CapacityCurve:
         Capacity in bits of each time point alone, and of the series up to it.
     point_pcd, series_pcd : Estimate of shape (n_times, n_inputs, n_inputs)
         The probabilities of correct discrimination. Their errors are NaN without resampling.
+        A pair that never shares the values of the side variables is NaN throughout.
     point_n_cells, series_n_cells : ndarray of shape (n_times,)
         The number of cells behind each estimate.
     confidence_level : float
@@ -87,7 +88,8 @@ class ConfidenceInterval:
     capacity, mutual_information : Estimate
         In bits.
     pcd : Estimate of shape (n_inputs, n_inputs)
-        The probabilities of correct discrimination, with NaN on the diagonal.
+        The probabilities of correct discrimination, with NaN on the diagonal and for a pair that
+        never shares the values of the side variables.
     confidence_level : float
         The level of the intervals.
     """
@@ -117,7 +119,7 @@ class ResponseComparison:
     capacity_difference : Estimate
         First minus second, in bits.
     pcd_difference : Estimate of shape (n_inputs, n_inputs)
-        First minus second, with NaN on the diagonal.
+        First minus second, with NaN wherever either is NaN.
     confidence_level : float
         The level of the intervals.
     """

@@ -87,3 +87,35 @@ def test_nfkb_has_the_shape_in_the_paper(read_table):
     assert gain.capacity_difference.low > 0
     pcd = gain.pcd_difference.value
     assert np.nanmean(pcd[6:, 6:]) > 2 * np.nanmean(pcd[:3])
+
+
+@pytest.mark.parametrize(
+    ("columns", "times"),
+    [
+        (pd.MultiIndex.from_product([["nuc", "cyt"], [10, 2]]), [10, 2, 10, 2]),
+        (pd.MultiIndex.from_product([[2, 10], ["nuc", "cyt"]]), [2, 2, 10, 10]),
+        (pd.MultiIndex.from_product([[1, 2], [0, 5]], names=["dye", "Time"]), [0, 5, 0, 5]),
+        (pd.MultiIndex.from_product([["nuc"], list("abcd")]), list("abcd")),
+        ([20, 0, 10, 5], [20, 0, 10, 5]),
+    ],
+)
+def test_the_names_of_the_columns_give_the_times(columns, times):
+    X, y = shifted(n_columns=4)
+    curve = capacity_curve(SLEMI, pd.DataFrame(X, columns=columns), y)
+    pd.testing.assert_frame_equal(
+        curve.to_frame(), capacity_curve(SLEMI, X, y, times=times).to_frame()
+    )
+
+
+def test_an_unclear_time_level_is_asked_for():
+    X, y = shifted(n_columns=4)
+    table = pd.DataFrame(X, columns=pd.MultiIndex.from_product([[1, 2], [0, 5]]))
+    with pytest.raises(ValueError, match=r"times=X\.columns\.get_level_values"):
+        capacity_curve(SLEMI, table, y)
+
+
+def test_a_day_comes_after_two_hours():
+    X, y = shifted()
+    times = pd.to_timedelta([24, 2], unit="h")
+    curve = capacity_curve(SLEMI, X, y, times=times)
+    assert curve.to_frame()["time"].tolist() == 2 * [times[1], times[0]]

@@ -18,6 +18,7 @@ from skcompo.plotting._style import (
     Axes,
     add_legend,
     as_texts,
+    band_outline,
     check_choice,
     ensure_axes,
     label_categories,
@@ -101,7 +102,7 @@ class CapacityCurveDisplay:
                 estimate.high[order],
                 color=line.get_color(),
                 alpha=0.2,
-                lw=0,
+                lw=band_outline(times),
             )
         ax.set(ylabel="capacity (bits)", ylim=(0, 1.06 * max(ax.dataLim.y1, 0.1)))
         open_frame(ax)

@@ -17,20 +17,22 @@ from skcompo.plotting._style import as_texts, check_choice
 _MOST_PARTS_TO_ORDER_OPTIMALLY = 500
 
 
-def read_pairs(matrix: ArrayLike, labels: Iterable[Any] | None) -> tuple[Floats, list[str]]:
+def read_pairs(
+    matrix: ArrayLike, labels: Iterable[Any] | None, *, allow_nan: bool = False
+) -> tuple[Floats, list[str]]:
     """A float copy of a square matrix with a zero diagonal, and its labels as text."""
     values = np.array(matrix, dtype=float, order="C")
     if values.ndim != 2 or values.shape[0] != values.shape[1] or len(values) < 2:
         raise ValueError(f"Expected a square matrix, at least 2 x 2; got shape {values.shape}.")
     texts = as_texts(column_labels(matrix) if labels is None else labels, len(values))
     np.fill_diagonal(values, 0)
-    for i, j in np.argwhere(~np.isfinite(values))[:1]:
+    for i, j in np.argwhere(np.isinf(values) if allow_nan else ~np.isfinite(values))[:1]:
         raise ValueError(f"The entry for {texts[i]!r} and {texts[j]!r} is {values[i, j]}.")
     return values, texts
 
 
 def hide_diagonal(values: Floats) -> Floats:
-    return np.ma.array(values, mask=np.eye(len(values), dtype=bool))
+    return np.ma.array(values, mask=np.eye(len(values), dtype=bool) | np.isnan(values))
 
 
 def pair_values(density: Any, kind: str) -> tuple[Floats, str]:

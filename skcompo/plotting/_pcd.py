@@ -37,7 +37,7 @@ class PCDDisplay:
     Parameters
     ----------
     pcd : array or DataFrame of shape (n_inputs, n_inputs)
-        The probabilities, in the order to draw.
+        The probabilities, in the order to draw. A pair that is NaN is left empty.
     inputs : sequence, default=None
         The inputs' labels; by default a DataFrame's columns.
 
@@ -71,7 +71,7 @@ class PCDDisplay:
 
     def plot(self, ax: Axes = None, *, cmap: Any = "viridis_r") -> Self:
         """Draw on ``ax``, or on a new figure. ``cmap`` runs from a PCD of 0.5 to 1."""
-        pcd, labels = read_pairs(self.pcd, self.inputs)
+        pcd, labels = read_pairs(self.pcd, self.inputs, allow_nan=True)
         ax = _square_axes(ax, labels)
         self.pies_ = _draw_pies(ax, np.zeros_like(pcd), pcd, cmap, limits=(0.5, 1))
         _write_numbers(ax, pcd, ".2f", None)
@@ -88,7 +88,7 @@ class PCDDifferenceDisplay:
     Parameters
     ----------
     first, second : array or DataFrame of shape (n_inputs, n_inputs)
-        The probabilities, both in the order to draw.
+        The probabilities, both in the order to draw. A pair that is NaN in either is left empty.
     inputs : sequence, default=None
         The inputs' labels; by default the DataFrames' columns.
     significant : boolean array of shape (n_inputs, n_inputs), default=None
@@ -149,12 +149,12 @@ class PCDDifferenceDisplay:
 
     def plot(self, ax: Axes = None, *, cmap: Any = SIGNED) -> Self:
         """Draw on ``ax``, or on a new figure. The middle of ``cmap`` is no difference."""
-        first, labels = read_pairs(self.first, self.inputs)
-        second, _ = read_pairs(self.second, labels)
+        first, labels = read_pairs(self.first, self.inputs, allow_nan=True)
+        second, _ = read_pairs(self.second, labels, allow_nan=True)
         if column_labels(self.first) and column_labels(self.second):
             _check_same_inputs(column_labels(self.first), column_labels(self.second))
         ax = _square_axes(ax, labels)
-        top = max(np.abs(first - second).max(), 0.05)
+        top = max(np.nanmax(np.abs(first - second)), 0.05)
         self.pies_ = _draw_pies(ax, second, first, cmap, limits=(-top, top))
         _write_numbers(ax, first - second, "+z.2f", self.significant)
         self.colorbar_ = add_colorbar(ax, self.pies_, "difference in PCD")
@@ -182,7 +182,7 @@ def _draw_pies(
     if len(stop) > _MOST_INPUTS_WITH_PIES:
         return ax.imshow(hide_diagonal(stop - start), **coloring)
     collection = import_extra("matplotlib.collections").PolyCollection
-    rows, columns = np.tril_indices(len(stop), -1)
+    rows, columns = np.nonzero(np.tril(~np.isnan(stop - start), -1))
     centres = np.column_stack([columns, rows])[:, None, :]
     start, stop = start[rows, columns, None], stop[rows, columns, None]
 
@@ -206,7 +206,7 @@ def _write_numbers(ax: Axes, values: Floats, spec: str, significant: Booleans | 
     font = min(10, pitch / text_width([format(0.0, spec)], 1.15))
     if font < 3.5 or len(values) > _MOST_INPUTS_WITH_PIES:
         return
-    for row, column in zip(*np.triu_indices(len(values), 1), strict=True):
+    for row, column in np.argwhere(np.triu(~np.isnan(values), 1)):
         style = {}
         if significant is not None:
             style = {"fontweight": "bold"} if significant[row, column] else {"color": "0.5"}

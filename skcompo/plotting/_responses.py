@@ -5,13 +5,13 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_consistent_length, check_scalar
 
 from skcompo._composition import column_labels, read_numbers, refuse_other_row_order
 from skcompo._extras import import_extra
-from skcompo._labels import dose_order, encode_labels, show_label
+from skcompo._labels import column_times, dose_order, encode_labels, find_label, show_label
 from skcompo._typing import Floats, Table
 from skcompo.plotting._style import (
     AS_TEXT,
@@ -19,6 +19,7 @@ from skcompo.plotting._style import (
     Axes,
     add_legend,
     as_texts,
+    band_outline,
     check_choice,
     ensure_axes,
     ensure_panels,
@@ -97,7 +98,8 @@ class ResponseDisplay:
         y : array of shape (n_cells,)
             Each cell's dose, of any type.
         times : sequence of shape (n_times,), default=None
-            The time of each column. By default columns are evenly spaced, under their names.
+            The time of each column. By default the columns' names, or the time level of a
+            MultiIndex. Numbers, dates and durations are drawn to scale, and text evenly spaced.
         doses : sequence, default=None
             The doses to draw. By default all, in dose order.
         **options
@@ -110,13 +112,15 @@ class ResponseDisplay:
         classes, codes = encode_labels(y, "y")
         check_consistent_length(values, codes)
         refuse_other_row_order(X, y=y)
-        order = dose_order(classes, y) if doses is None else _find_doses(classes.tolist(), doses)
+        order = dose_order(classes, y) if doses is None else _find_doses(classes, doses)
         columns = [_name_of(X, "response")] if is_vector else column_labels(X)
+        if times is None and columns is not None:
+            times = list(column_times(columns, X))
         return cls(
             [values[codes == code] for code in order],
             doses=classes[order],
-            times=columns if times is None else times,
-            response_name=str(columns[0]) if columns and len(columns) == 1 else "response",
+            times=times,
+            response_name=_response_name(columns or []),
             dose_name=_name_of(y, "dose"),
         ).plot(**options)
 
@@ -138,8 +142,8 @@ class ResponseDisplay:
             divides a single one.
         kind : {"auto", "violin", "median", "cells"}, default="auto"
             Violins of one column, with median and quartiles; each dose's median against time,
-            with its quartiles as a band; or a panel of single cells for each dose. ``"auto"`` is
-            the first for one column, and otherwise the second.
+            with its quartiles as a band; or a panel of single cells for each dose, as dots if
+            there is one column. ``"auto"`` is the first for one column, and otherwise the second.
         log : bool, default=False
             Use a logarithmic axis for the response, which must then be positive.
         max_cells : int, default=60
@@ -201,9 +205,10 @@ class ResponseDisplay:
     def _draw_medians(self, ax: Axes, doses: list[str], colors: Floats) -> None:
         order, times = place_times(ax, self.times, self.responses[0].shape[1])
         lines = []
+        band = {"alpha": min(0.25, 1.2 / len(doses)), "lw": band_outline(times)}
         for cells, color in zip(self.responses, colors, strict=True):
             low, middle, high = _quartiles(cells[:, order])
-            ax.fill_between(times, low, high, color=color, alpha=min(0.25, 1.2 / len(doses)), lw=0)
+            ax.fill_between(times, low, high, color=color, **band)
             lines += ax.plot(times, middle, color=color, marker="." if len(times) < 8 else "")
         keyed = _even_sample(np.arange(len(doses)), _MOST_DOSES_IN_A_LEGEND)[::-1]
         add_legend(
@@ -217,10 +222,17 @@ class ResponseDisplay:
         )
 
     def _draw_cells(self, ax: Axes, max_cells: int, cells: Floats, dose: str, color: Any) -> None:
-        order, times = place_times(ax, self.times, cells.shape[1])
-        cells = cells[~np.isnan(cells).all(axis=1)][:, order]
-        ax.plot(times, _even_sample(cells, max_cells).T, color=color, alpha=0.35, linewidth=0.6)
-        ax.plot(times, _quartiles(cells)[1], color="black", linewidth=1.6)
+        cells = cells[~np.isnan(cells).all(axis=1)]
+        shown, median = _even_sample(cells, max_cells), _quartiles(cells)[1]
+        if cells.shape[1] == 1:  # A line of one point is invisible, so spread dots sideways.
+            across = np.random.default_rng(0).uniform(-0.3, 0.3, len(shown))
+            ax.plot(across, shown[:, 0], "o", color=color, alpha=0.6, markersize=3, mew=0)
+            ax.plot([-0.4, 0.4], [median[0]] * 2, color="black", linewidth=1.6)
+            ax.set(xlim=(-0.7, 0.7), xticks=[])
+        else:
+            order, times = place_times(ax, self.times, cells.shape[1])
+            ax.plot(times, shown[:, order].T, color=color, alpha=0.35, linewidth=0.6)
+            ax.plot(times, median[order], color="black", linewidth=1.6)
         ax.set_title(f"{self.dose_name} {dose}", fontsize="medium", **AS_TEXT)
 
 
@@ -229,12 +241,26 @@ def _name_of(column: Any, default: str) -> str:
     return name if isinstance(name, str) and name else default
 
 
-def _find_doses(classes: list[Any], doses: Iterable[Any]) -> list[int]:
-    doses = list(doses)
-    for dose in doses:
-        if dose not in classes:
-            raise ValueError(f"No cell has the dose {show_label(dose)}. The doses are {classes}.")
-    return [classes.index(dose) for dose in doses]
+def _response_name(columns: list[Any]) -> str:
+    """The name of a single column, or the channel that all the columns of a MultiIndex share."""
+    if len(columns) == 1:
+        return as_texts(columns, 1)[0]
+    if not all(isinstance(name, tuple) for name in columns):
+        return "response"
+    shared = [level[0] for level in zip(*columns, strict=False) if len(set(level)) == 1]
+    return as_texts([tuple(shared)], 1)[0] or "response"
+
+
+def _find_doses(classes: NDArray[Any], doses: Any) -> list[int]:
+    found = []
+    for dose in doses if np.iterable(doses) and not isinstance(doses, str) else [doses]:
+        if (code := find_label(dose, classes)) is None:
+            known = ", ".join(map(show_label, classes))
+            raise ValueError(f"No cell has the dose {show_label(dose)}. The doses are {known}.")
+        found.append(code)
+    if not found:
+        raise ValueError("doses is empty. Name at least one, or pass None to draw all.")
+    return found
 
 
 def _even_sample(rows: Any, most: int) -> Any:

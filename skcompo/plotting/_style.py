@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from skcompo._extras import import_extra
+from skcompo._labels import as_objects, as_times, is_missing, on_a_scale
 from skcompo._typing import Floats, Integers
 
 # matplotlib is an extra, so its classes cannot be named here.
@@ -21,6 +23,9 @@ SIGNED, ORDERED = "RdBu_r", "viridis"
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 SMALLEST_FONT = 4.0
 _LETTER_WIDTH = 0.62
+_SECONDS_IN = {"d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "µs": 1e-6}
+# The origin, unit and label of each time axis, so that a second curve on it gets the same scale.
+_TIME_SCALES: WeakKeyDictionary[Axes, dict[str, tuple[Any, str, str]]] = WeakKeyDictionary()
 
 
 def ensure_axes(ax: Axes, size: tuple[float, float], **subplot: Any) -> Axes:
@@ -87,14 +92,38 @@ def as_texts(labels: Iterable[Any] | None, count: int) -> list[str]:
     items = list(range(count) if labels is None else labels)
     if len(items) != count:
         raise ValueError(f"There are {len(items)} labels, but {count} things to label.")
+    suffix, times = "", as_times(as_objects(items))
+    if times is not None and times.dtype.kind == "M":
+        return _date_texts(items)
+    if times is not None:
+        seconds = times / np.timedelta64(1, "s")
+        unit = _time_unit(seconds)
+        items, suffix = list(seconds / _SECONDS_IN[unit]), f" {unit}"
     for digits in (3, 6, None):
-        texts = [_as_text(item, digits) for item in items]
+        texts = [_as_text(item, digits) + suffix for item in items]
         if len(set(texts)) == count:
             break
     return texts
 
 
+def _date_texts(dates: list[Any]) -> list[str]:
+    """Dates by their own clock, without the trailing zeros that all of them share."""
+    local = [date.replace(tzinfo=None) if getattr(date, "tzinfo", None) else date for date in dates]
+    times: Any = as_times(as_objects(local))
+    units: Any = ("D", "m", "s", "ms", "us")
+    unit = next((unit for unit in units if np.all(times.astype(f"M8[{unit}]") == times)), None)
+    return [text.replace("T", " ") for text in np.datetime_as_string(times, unit).tolist()]
+
+
+def _time_unit(seconds: Floats) -> str:
+    """The largest unit of which the longest time holds at least three."""
+    longest = np.abs(seconds[~np.isnan(seconds)]).max(initial=0)
+    return next((unit for unit, size in _SECONDS_IN.items() if longest >= 3 * size), "s")
+
+
 def _as_text(label: Any, digits: int | None) -> str:
+    if isinstance(label, tuple):  # A name from a MultiIndex.
+        return " ".join(_as_text(level, digits) for level in label).strip()
     if not isinstance(label, float | np.floating):
         return str(label)
     if digits is None or float(label).is_integer():
@@ -123,17 +152,44 @@ def label_categories(
     )
 
 
-def place_times(ax: Axes, times: ArrayLike | None, count: int) -> tuple[Integers, Floats]:
+def place_times(ax: Axes, times: Iterable[Any] | None, count: int) -> tuple[Integers, Floats]:
     """Set up the x axis; return the order in which to draw ``count`` columns, and where."""
-    labels = as_texts(None if times is None else np.ravel(times), count)
-    if times is None or np.asarray(times).dtype.kind not in "iuf":
+    if times is not None and not isinstance(times, list | tuple):
+        times = np.ravel(np.asarray(times))
+    values = as_objects(range(count) if times is None else times)
+    labels = as_texts(values, count)
+    if is_missing(values).any():
+        raise ValueError("times has a gap. Give each column a time, or drop that column.")
+    if len(set(values)) < count:
+        raise ValueError(
+            "Some times repeat. Draw one measured channel at a time: X[channel], if the columns "
+            "are (channel, time)."
+        )
+    if times is None or not on_a_scale(values):
         label_categories(ax.xaxis, labels, size_in_points(ax)[0], smallest_font=7)
         return np.arange(count), np.arange(count, dtype=float)
-    positions, order = np.unique(np.asarray(times, dtype=float), return_index=True)
-    if len(positions) < count:
-        raise ValueError("Some times repeat. Draw one measured channel at a time.")
-    ax.set_xlabel("time")
-    return order, positions
+    if (clock := as_times(values)) is None:
+        positions, label = values.astype(float), "time"
+    else:
+        positions, label = _elapsed(ax, clock, labels[clock.argmin()])
+    ax.set_xlabel(label)
+    return np.argsort(positions), np.sort(positions)
+
+
+def _elapsed(ax: Axes, times: NDArray[Any], first: str) -> tuple[Floats, str]:
+    """Durations, or dates counted from the first, in a unit that suits; and the axis's label."""
+    scales, kind = _TIME_SCALES.setdefault(ax, {}), times.dtype.kind
+    if kind not in scales or not ax.has_data():
+        origin, since = (times.min(), f"\nfrom {first}") if kind == "M" else (0 * times[0], "")
+        unit = _time_unit((times - origin) / np.timedelta64(1, "s"))
+        scales[kind] = origin, unit, f"time ({unit}){since}"
+    origin, unit, label = scales[kind]
+    return (times - origin) / np.timedelta64(1, "s") / _SECONDS_IN[unit], label
+
+
+def band_outline(times: Floats) -> float:
+    """The width of a band's outline. At a single time it is all that shows, as a bar."""
+    return 0 if len(times) > 1 else 8
 
 
 def label_square(ax: Axes, labels: Sequence[str]) -> None:

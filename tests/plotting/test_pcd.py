@@ -55,3 +55,26 @@ def test_many_inputs_become_a_heat_map():
     display = PCDDisplay(np.full((127, 127), 0.8)).plot()
     assert display.pies_.get_array().compressed().tolist() == [0.8] * 127 * 126
     assert not display.ax_.texts
+
+
+@pytest.mark.parametrize("size", [2, 3, 31])
+def test_a_pair_without_a_value_is_left_empty(size):
+    full = np.full((size, size), 0.9)
+    gapped = full - 0.2
+    gapped[0, 1] = gapped[1, 0] = np.nan
+    n_pairs = size * (size - 1) // 2 - 1
+    for display in (PCDDisplay(gapped).plot(), PCDDifferenceDisplay(full, gapped).plot()):
+        display.figure_.draw_without_rendering()
+        assert display.pies_.get_array().count() == (2 * n_pairs if size > 30 else n_pairs)
+        assert len(display.ax_.texts) == (0 if size > 30 else n_pairs)
+        assert all(len(layer.get_paths()) == n_pairs for layer in display.ax_.collections)
+        assert np.isfinite(display.pies_.get_clim()).all()
+
+
+def test_a_comparison_with_an_empty_pair_has_a_table_and_a_picture(cells):
+    comparison = compare_responses(ChannelCapacity(), *cells, 0, 1, n_resamples=3)
+    for estimate in (comparison.first.pcd, comparison.second.pcd, comparison.pcd_difference):
+        for matrix in vars(estimate).values():
+            matrix[0, 1] = matrix[1, 0] = np.nan
+    assert comparison.to_frame()["value"].isna().tolist() == [False] * 3 + [True, False, False]
+    assert len(PCDDifferenceDisplay.from_comparison(comparison).ax_.texts) == 2

@@ -71,3 +71,53 @@ def test_cell_panels_show_the_chosen_doses_and_the_median_of_all():
 def test_refuses_with_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         ResponseDisplay.from_data(np.eye(2), ["a", "b"], **options)
+
+
+MINUTES = pd.to_timedelta([120, 0, 5], unit="min")
+DATES = pd.Timestamp("2024-03-01 09:00") + MINUTES
+
+
+@pytest.mark.parametrize("box", [lambda times: times, list, pd.Series, np.asarray])
+@pytest.mark.parametrize(
+    ("times", "label"),
+    [
+        (MINUTES, "time (min)"),
+        (MINUTES.as_unit("ns"), "time (min)"),
+        (DATES, "time (min)\nfrom 2024-03-01 09:00"),
+        (DATES.tz_localize("+02:00"), "time (min)\nfrom 2024-03-01 09:00"),
+    ],
+)
+def test_durations_and_dates_are_drawn_to_scale(times, label, box):
+    X = np.array([[3.0, 1, 2]])
+    for table, given in [(X, box(times)), (pd.DataFrame(X, columns=times), None)]:
+        ax = ResponseDisplay.from_data(table, ["a"], times=given).ax_
+        assert_allclose(ax.lines[0].get_xydata(), [[0, 1], [5, 2], [120, 3]])
+        assert ax.get_xlabel() == label
+
+
+def test_a_second_series_keeps_the_unit_of_the_axes():
+    ax = ResponseDisplay.from_data(np.ones((1, 3)), ["a"], times=MINUTES).ax_
+    ResponseDisplay.from_data(np.ones((1, 3)), ["a"], times=10 * MINUTES, ax=ax)
+    assert_allclose(ax.lines[1].get_xdata(), [0, 50, 1200])
+
+
+def test_doses_are_found_and_labelled_whatever_their_type():
+    y = np.array([0, 0.1, 10], dtype=np.float32)
+    assert tick_texts(ResponseDisplay.from_data(y, y, doses=[0, 0.1]).ax_) == ["0", "0.1"]
+    display = ResponseDisplay.from_data(y, MINUTES.as_unit("ns"), doses=MINUTES[[2, 0]])
+    assert tick_texts(display.ax_) == ["5 min", "120 min"]
+
+
+def test_a_multiindex_gives_the_times_and_the_channel():
+    X = pd.DataFrame(np.eye(4), columns=pd.MultiIndex.from_product([["nuc", "cyt"], [0, 10]]))
+    ax = ResponseDisplay.from_data(X[["nuc"]], [0, 0, 1, 1]).ax_
+    assert (ax.lines[0].get_xdata().tolist(), ax.get_ylabel()) == ([0, 10], "nuc")
+    assert ResponseDisplay.from_data(X[[("cyt", 10)]], [0, 0, 1, 1]).ax_.get_ylabel() == "cyt 10"
+    with pytest.raises(ValueError, match=r"X\[channel\]"):
+        ResponseDisplay.from_data(X, [0, 0, 1, 1])
+
+
+def test_the_cells_of_one_column_are_dots():
+    dots, median = ResponseDisplay.from_data([1, 2, 6, np.nan], [0] * 4, kind="cells").ax_.lines
+    assert (dots.get_marker(), dots.get_ydata().tolist()) == ("o", [1, 2, 6])
+    assert list(median.get_ydata()) == [2, 2]

@@ -17,18 +17,19 @@ N_RUNS = 400
 N_RESAMPLES = 20
 N_PERMUTATIONS = 19
 BINARY_CAPACITY = 0.4859  # Of two unit normals two apart, by quadrature.
+CEILING_CAPACITY = 0.9879  # And 5.5 apart.
 
 
-def plateau(n_cells, seed, n_inputs=12):
-    """A switch: half the doses give N(0, 1) and half N(2, 1), so that they tie for the optimum."""
+def plateau(n_cells, seed, n_inputs=12, step=2.0, capacity=BINARY_CAPACITY):
+    """A switch: half the doses give N(0, 1) and half N(step, 1), and so tie for the optimum."""
     doses = np.arange(n_inputs)
-    means, target = 2.0 * (doses >= n_inputs // 2), np.repeat(doses, n_cells)
+    means, target = step * (doses >= n_inputs // 2), np.repeat(doses, n_cells)
     return Bunch(
         data=np.random.default_rng(seed).normal(means[target])[:, None],
         target=target,
         doses=doses,
-        capacity=BINARY_CAPACITY,
-        mutual_information=BINARY_CAPACITY,
+        capacity=capacity,
+        mutual_information=capacity,
         pcd=ndtr(np.abs(means - means[:, None]) / 2),
     )
 
@@ -37,6 +38,8 @@ def covered(family, seed):
     """Whether the fit's own intervals, and then the subsampled ones, hold the truth."""
     if family == "plateau":
         study = plateau(300, seed)
+    elif family == "ceiling":
+        study = plateau(300, seed, 2, 5.5, CEILING_CAPACITY)
     else:
         study = make_dose_response(300, family=family, random_state=seed)
     model = ChannelCapacity().fit(study.data, study.target)
@@ -60,6 +63,7 @@ def intervals():
     hits = np.array([covered(str(family), seed) for seed, family in enumerate(families)])
     parts = {family: hits[families == family] for family in FAMILIES} | {"all six": hits}
     parts["plateau of 12 doses"] = np.array([covered("plateau", seed) for seed in range(60)])
+    parts["two doses 5.5 SD apart"] = np.array([covered("ceiling", seed) for seed in range(60)])
     write_table(
         "capacity-coverage",
         [
@@ -109,6 +113,9 @@ def null_p_value(design, seed):
     elif design == "a batch that goes with the dose":
         batch = np.where(generator.random(180) < 0.5, y, generator.integers(3, size=180))
         model, X = ChannelCapacity(side_variables=1), np.c_[X[:, 0] + batch, batch]
+    elif design == "replicates whose wells have offsets":
+        groups = np.arange(180) // 15 % 4
+        X += 0.5 * generator.normal(size=(12, 1))[np.arange(180) // 15]
     if groups is not None:
         X += generator.normal(size=(groups.max() + 1, 1))[groups]
     return permutation_test(
@@ -122,6 +129,7 @@ def null_p_values():
         "independent cells",
         "wells with offsets",
         "replicates with offsets",
+        "replicates whose wells have offsets",
         "a batch that goes with the dose",
     ]
     rows = []

@@ -6,12 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from skcompo._typing import Floats, Integers
+from skcompo._typing import Booleans, Floats, Integers
 from skcompo.information._kernels import maximise_bound
 
 # The share of the prior mixed into every verdict, so that a confident miss costs a finite amount.
 PRIOR_SHARE = 1e-3
 MAX_TEMPERATURE = 100.0
+_FEWEST_COMPARABLE = 10
 
 
 @dataclass(frozen=True)
@@ -153,11 +154,22 @@ def evaluate(evidence: Evidence, calibration: Calibration) -> tuple[float, float
     return float(p @ (means - np.log(p + 1e-300))), float(np.linalg.norm(influence))
 
 
-def balanced_pair_accuracy(evidence: Evidence, uniform: Calibration) -> Floats:
-    """How often each pair of equally likely inputs is told apart. A tie counts as half."""
+def balanced_pair_accuracy(
+    evidence: Evidence, uniform: Calibration, comparable: Booleans | None = None
+) -> Floats:
+    """How often each pair of equally likely inputs is told apart. A tie counts as half.
+
+    ``comparable`` marks the inputs that each cell may be set against. Too few such cells give NaN.
+    """
     logits = uniform.temperature * evidence.scores + uniform.intercepts[:, None]
     lead = np.sign(np.round(evidence.own(logits) - logits, 10))
-    advantage = evidence.input_means(lead)
+    if comparable is None:
+        advantage = evidence.input_means(lead)
+    else:
+        counts = np.add.reduceat(comparable, evidence.ends[:-1], axis=1, dtype=np.intp)
+        is_enough = counts >= np.minimum(_FEWEST_COMPARABLE, counts.diagonal() / 2).clip(1)
+        shares = np.where(is_enough, evidence.input_means(comparable.astype(float)), np.nan)
+        advantage = evidence.input_means(lead * comparable) / shares
     pcd = 0.5 + (advantage + advantage.T) / 4
     np.fill_diagonal(pcd, np.nan)
     return np.clip(pcd, 0, 1)

@@ -18,7 +18,7 @@ from skcompo.information._cells import Cells, caller_frame, usable_rows, warn_if
 from skcompo.information._classifier import ResponseClassifier, as_fitted
 from skcompo.information._measurement import BITS_PER_NAT
 from skcompo.information._model import LogisticModel
-from skcompo.information._study import measure, read_study, warn_unless_converged
+from skcompo.information._study import measure, read_study, warn_if_untested, warn_unless_converged
 from skcompo.information._table import read_table
 
 _SEARCH_ADVICE = (
@@ -53,8 +53,8 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         ``mutual_information_``, ``score`` and the predictions. None means equal weights.
     side_variables : column, list of columns or None, default=None
         Names or positions of columns of X to condition on. Text and categoricals are
-        categories. So are whole numbers, unless they have over 100 levels, or over 20 of which
-        some are rare.
+        categories. So are whole numbers and dates, unless they have over 100 levels, or over 20
+        of which some are rare.
     nan_policy : {"omit", "raise", "pass"}, default="omit"
         Drop rows that hold NaN or inf, with a warning; refuse them; or give them to the classifier.
     tol : float, default=1e-7
@@ -77,7 +77,8 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
     mutual_information_, mutual_information_se_ : float
         The information under ``input_distribution``, and its standard error, in bits.
     pcd_ : ndarray of shape (n_inputs, n_inputs)
-        The probability of correctly discriminating each pair of inputs; NaN on the diagonal.
+        The probability of correctly discriminating each pair of inputs; NaN on the diagonal,
+        and for a pair that was never applied at the same values of the side variables.
     confusion_matrix_ : ndarray of shape (n_inputs, n_inputs)
         Counts of the scored cells, by true input (rows) and decoded input (columns).
     classes_ : ndarray of shape (n_inputs,)
@@ -88,6 +89,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
         The cells used, and those dropped for their gaps.
     estimator_ : classifier
         Fitted to all cells. One that you supplied has positions in ``classes_`` as its labels.
+        It ends a pipeline if the responses were adjusted for the groups' side variables.
     n_iter_ : int
         Steps of the search for the best input distribution.
 
@@ -147,6 +149,7 @@ class ChannelCapacity(ClassifierMixin, BaseEstimator):
             cells = study.cells()
             result = measure(study.recipe, cells, refit=True)
             warn_unless_converged(result.converged, study.recipe)
+            warn_if_untested(result, cells.classes)
             assert result.decoder and result.pcd is not None and result.confusion is not None
             self._layout = study.layout
             self._decoder = result.decoder

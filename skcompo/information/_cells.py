@@ -86,8 +86,15 @@ def read_cells(
         )
     numbers, layout = read_table(estimator, X, side_variables, only=only)
     classes, codes = encode_labels(y, "y")
-    group_codes = None if groups is None else _in_order_of_appearance(groups)
-    check_consistent_length(numbers, codes, group_codes)
+    group_codes = (
+        None if groups is None else encode_by_appearance(encode_labels(groups, "groups")[1])
+    )
+    if group_codes is not None and len(group_codes) != len(numbers):
+        raise ValueError(
+            f"groups has {len(group_codes)} values for the {len(numbers)} rows of X. Give each "
+            "row one label; to group by several columns, use table.groupby(columns).ngroup()."
+        )
+    check_consistent_length(numbers, codes)
     refuse_other_row_order(X, y=y, groups=groups)
     if len(classes) < 2:
         raise ValueError(
@@ -197,8 +204,7 @@ def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level + 1)
 
 
-def _in_order_of_appearance(groups: Any) -> Integers:
-    """Codes that do not depend on what the groups are called."""
-    _, codes = encode_labels(groups, "groups")
-    _, first = np.unique(codes, return_index=True)
+def encode_by_appearance(codes: Integers) -> Integers:
+    """Codes from 0 in the order in which they first occur, whatever things are called."""
+    _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[codes]

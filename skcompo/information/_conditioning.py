@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skcompo._typing import Floats, Integers
-from skcompo.information._bound import Calibration, Evidence
+from skcompo._typing import Booleans, Floats, Integers
+from skcompo.information._bound import Calibration, Evidence, log_normalise
 from skcompo.information._decoders import Decoder
 
 _MAX_WEIGHT = 50.0
@@ -24,17 +24,24 @@ class Conditioning:
     """``decoder`` reads the side variables only.
 
     The two calibrations turn its scores, and those of the classifier that reads every column,
-    into posteriors at the observed frequencies of the inputs.
+    into posteriors at the observed frequencies of the inputs. With ``is_adjusted``, that
+    classifier reads adjusted responses, and knows nothing of what the side variables predict.
     """
 
     decoder: Decoder
     side: Calibration
     joint: Calibration
+    is_adjusted: bool = False
 
     def scores(self, joint_scores: Floats, side_scores: Floats) -> Floats:
         """log q(x | response, side) / q(x | side), drawn towards 0 where x was hardly applied."""
         given_side = self.side.log_posterior(side_scores)
-        ratios = np.exp(np.minimum(self.joint.log_posterior(joint_scores) - given_side, 700))
+        given_all = self.joint.log_posterior(joint_scores)
+        if self.is_adjusted:
+            given_all = log_normalise(
+                given_all + given_side - np.log(self.side.distribution)[:, None]
+            )
+        ratios = np.exp(np.minimum(given_all - given_side, 700))
         covered = np.minimum(_MAX_WEIGHT * self._relative_frequency(given_side), 1)
         return np.log(covered * ratios + (1 - covered) + 1e-300)
 
@@ -67,6 +74,10 @@ class Conditioning:
             units = rows if units is None else units[rows]
         # Both posteriors are calibrated already: sharpening could only amplify their mismatch.
         return Evidence.gather(scores[:, rows], labels, weights, units, max_temperature=1.0)
+
+    def is_applied(self, side_scores: Floats) -> Booleans:
+        """Whether each input was applied often enough at each cell's side values to be weighted."""
+        return _MAX_WEIGHT * self._relative_frequency(self.side.log_posterior(side_scores)) >= 1
 
     def _relative_frequency(self, log_posterior: Floats) -> Floats:
         """p(input | side) / p(input)."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from skcompo._typing import Integers
 from skcompo.information._bound import Calibration, Evidence, calibrate
-from skcompo.information._folds import code_of_each_group
+from skcompo.information._folds import code_of_each_group, take_turns
 
 _N_PARTS = 5
 _UNITS_TO_DOUBLE = 500  # With this many an input, the temperature may reach twice the uniform one.
@@ -49,8 +49,4 @@ def _deal(evidence: Evidence, generator: np.random.Generator) -> Integers:
     else:
         units = np.unique(evidence.units, return_inverse=True)[1]
     strata = code_of_each_group(evidence.codes, units).astype(np.int16)  # Which sorts quickly.
-    order = generator.permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
-    turns = np.empty(len(order), dtype=np.intp)
-    turns[order] = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    return (turns % _N_PARTS)[units]
+    return (take_turns(strata, generator) % _N_PARTS)[units]

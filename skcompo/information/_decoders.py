@@ -4,12 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skcompo._typing import Floats, Integers, Table
-from skcompo.information._bound import log_ratios, normalise
-from skcompo.information._model import LogisticModel
+from skcompo.information._bound import PRIOR_SHARE, log_ratios, normalise
+from skcompo.information._folds import Fold
+from skcompo.information._model import LogisticModel, Problem
+from skcompo.information._selection import Search, select_model
 
 _CELLS_FOR_FREQUENCIES = 300
 
@@ -44,8 +48,23 @@ class Decoder:
         return np.maximum(output, 1e-300, order="C")
 
 
+def select_decoder(
+    problem: Problem, folds: list[Fold], search: Search, *, seed: int, n_jobs: int | None
+) -> tuple[Floats, Decoder, bool]:
+    """The best built-in model's out-of-fold scores, its decoder, and whether it converged."""
+    model, scores, converged = select_model(problem, folds, search, seed=seed, n_jobs=n_jobs)
+    frequencies = np.bincount(problem.codes) / len(problem.codes)
+    return scores, Decoder(model, frequencies, PRIOR_SHARE), converged
+
+
 def fit_decoder(
-    classifier: Any, table: Table, codes: Integers, prior_share: float, *, measure_prior: bool
+    classifier: Any,
+    table: Table,
+    codes: Integers,
+    prior_share: float,
+    *,
+    measure_prior: bool,
+    groups: Integers | None = None,
 ) -> Decoder:
     """Fit a copy of the caller's classifier.
 
@@ -54,7 +73,7 @@ def fit_decoder(
     ``measure_prior`` the frequencies are those that the classifier predicts.
     """
     counts = np.bincount(codes)
-    decoder = Decoder(clone(classifier).fit(table, codes), counts / len(codes), prior_share)
+    decoder = Decoder(_fit_copy(classifier, table, codes, groups), counts / len(codes), prior_share)
     has_probabilities = hasattr(decoder.classifier, "predict_proba")
     if not has_probabilities and not hasattr(decoder.classifier, "decision_function"):
         raise TypeError(
@@ -75,6 +94,22 @@ def fit_decoder(
         return decoder
     weights = (decoder.frequencies / np.bincount(codes[rows]))[codes[rows]]
     return replace(decoder, frequencies=np.maximum(decoder.probabilities(sample) @ weights, 1e-12))
+
+
+def _fit_copy(classifier: Any, table: Table, codes: Integers, groups: Integers | None) -> Any:
+    """A classifier that asks for groups, to tune itself on whole wells, is given them."""
+    if groups is not None:
+        with config_context(enable_metadata_routing=True):
+            if _takes_groups(classifier):
+                return clone(classifier).fit(table, codes, groups=groups)
+    return clone(classifier).fit(table, codes)
+
+
+def _takes_groups(classifier: Any) -> bool:
+    try:
+        return bool(get_routing_for_object(classifier).consumes("fit", ["groups"]))
+    except NotImplementedError:  # How AdaBoost says that it routes nothing.
+        return False
 
 
 def _decisions(classifier: Any, table: Table) -> Floats:

@@ -1,4 +1,4 @@
-"""The features on which the default classifier is linear. None of them looks at the labels."""
+"""The features on which the default classifier is linear. None is fitted to the labels."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from skcompo._typing import Floats, Integers
+from skcompo.information._adjustment import Adjustment
 
 BASES = ("linear", "spline", "quadratic")
 
@@ -87,9 +88,11 @@ class Features:
     side: _Columns | None
     mean: Floats
     rotation: Floats
+    adjustment: Adjustment | None = None  # Comes first, and in place of ``side``.
 
     def transform(self, X: Floats) -> Floats:
         """The design matrix, of shape (n_features, n_cells)."""
+        X = X if self.adjustment is None else self.adjustment.apply(X)
         return self._rotate(_expand(X, self.responses, self.side))
 
     def _rotate(self, design: Floats) -> Floats:

@@ -13,9 +13,12 @@ from skcompo._fitting import make_generator
 from skcompo._labels import show_label
 from skcompo._typing import Booleans, Floats, Integers
 from skcompo.information._bound import count_units
+from skcompo.information._cells import encode_by_appearance
 
 # The training rows as a mask, and the test rows as positions.
 Fold: TypeAlias = tuple[Booleans, Integers]
+
+SPARE_FOLDS = 5  # Where the caller's own splitter will not serve.
 
 
 def check_cv(cv: Any, n_rows: int, seed: int) -> Any:
@@ -44,11 +47,15 @@ def make_folds(
     *,
     seed: int,
     rows: Integers | slice = slice(None),
+    batches: Integers | None = None,
 ) -> list[Fold]:
-    """Split the cells, which are ``rows`` of the table that ``check_cv`` was told of."""
+    """Split the cells, which are ``rows`` of the table that ``check_cv`` was told of.
+
+    A number of folds also keeps the inputs in balance within ``batches`` of whole groups.
+    """
     if isinstance(cv, int):
         n_folds = min(cv, count_units(codes, groups, len(classes)).min())
-        for fold_of_cell in _assignments(codes, groups, n_folds, seed):
+        for fold_of_cell in _assignments(codes, groups, batches, n_folds, seed):
             masks = [(fold_of_cell != k, fold_of_cell == k) for k in range(fold_of_cell.max() + 1)]
             if all(_absent(codes[train], classes) is None for train, _ in masks):
                 break
@@ -70,6 +77,15 @@ def code_of_each_group(codes: Integers, groups: Integers) -> Integers:
     return shared
 
 
+def take_turns(strata: Integers, generator: np.random.Generator) -> Integers:
+    """Each item's place, from 0, in a random order of its stratum."""
+    order = generator.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    turns = np.empty(len(order), dtype=np.intp)
+    turns[order] = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    return turns
+
+
 def _seeded(splitter: Any, seed: int) -> Any:
     """A splitter that shuffles must give the same folds each time, or nothing can be paired."""
     if not isinstance(getattr(splitter, "random_state", 0), Integral):
@@ -82,7 +98,7 @@ def _seeded(splitter: Any, seed: int) -> Any:
 
 
 def _assignments(
-    codes: Integers, groups: Integers | None, n_folds: int, seed: int
+    codes: Integers, groups: Integers | None, batches: Integers | None, n_folds: int, seed: int
 ) -> Iterator[Integers]:
     """The fold of each cell: the best balanced assignment first, then others to fall back on."""
 
@@ -99,6 +115,8 @@ def _assignments(
     groups = np.unique(groups, return_inverse=True)[1]
     shared = code_of_each_group(codes, groups)
     if shared.min() >= 0:
+        if batches is not None:
+            yield _within_batches(shared, groups, batches, n_folds, seed)
         yield assign(StratifiedKFold, shared)[groups]
         return
     yield assign(StratifiedGroupKFold, codes, groups)
@@ -107,6 +125,20 @@ def _assignments(
     for more in range(n_folds, len(shared) + 1):
         for _ in range(20):
             yield (generator.permutation(len(shared)) % more)[groups]
+
+
+def _within_batches(
+    inputs: Integers, groups: Integers, batches: Integers, n_folds: int, seed: int
+) -> Integers:
+    """Hold out a well of each of a batch's inputs at once, if most have another to train on.
+
+    If not, spread each batch over the folds, so that training always sees some of it.
+    """
+    batch = code_of_each_group(batches, groups)
+    turns = take_turns(batch * (inputs.max() + 1) + inputs, np.random.default_rng(seed))
+    if np.sum(turns == 1) > np.sum(turns == 0) / 2:
+        return ((turns + batch * (turns.max() + 1)) % n_folds)[groups]
+    return ((turns + batch + encode_by_appearance(inputs)) % n_folds)[groups]
 
 
 def _check_folds(

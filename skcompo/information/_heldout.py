@@ -1,15 +1,15 @@
 """Information measured on cells that the classifier has not seen."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 
 from skcompo._dispatch import run_timed
-from skcompo._typing import Floats, Integers
+from skcompo._typing import Booleans, Floats, Integers
+from skcompo.information._adjustment import SideAdjuster
 from skcompo.information._bound import (
     PRIOR_SHARE,
     Calibration,
@@ -22,64 +22,108 @@ from skcompo.information._bound import (
 from skcompo.information._cells import Cells
 from skcompo.information._conditioning import Conditioning
 from skcompo.information._crossfit import cross_fitted_bound
-from skcompo.information._decoders import Decoder, fit_decoder
-from skcompo.information._folds import Fold, make_folds
+from skcompo.information._decoders import Decoder, fit_decoder, select_decoder
+from skcompo.information._folds import SPARE_FOLDS, Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
 from skcompo.information._model import Problem
-from skcompo.information._selection import Search, select_model
+from skcompo.information._side import find_batches, fit_side, follows_groups
 
-_SPARE_FOLDS = 5
-_FOREST_CELLS = 20_000
-_FOREST_MARGIN = 0.02  # Nats by which the forest must beat the smooth model.
+# One misread cell, of a kind too rare to be in the sample, costs about this many bits.
+_BITS_PER_MISS = 3.0
+_UNSEEN_MISSES = 2.0  # The standard error of a count of 0 that Wilson's interval implies.
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One classifier's out-of-fold scores, with the side variables' own share taken out."""
+
+    scores: Floats
+    evidence: Evidence
+    decoder: Decoder | None
+    converged: bool
+    conditioning: Conditioning | None = None
+    is_applied: Booleans | None = None  # For each input and tested cell.
 
 
 def measure_heldout(recipe: Recipe, cells: Cells, *, refit: bool) -> Measurement:
     """Every figure from one set of out-of-fold scores. ``refit`` adds a decoder for new cells."""
-    m = len(cells.classes)
     folds = _folds(recipe, cells)
-    decoder: Decoder | None
-    if recipe.is_built_in:
-        problem = Problem(cells.X, cells.side, cells.codes, m)
-        scores, decoder, converged = _built_in_scores(recipe, problem, folds, recipe.classifier)
-    else:
-        scores, decoder, converged = (*_own_scores(recipe, cells, folds, refit), True)
     tested = np.concatenate([test for _, test in folds])
     codes, units = cells.codes[tested], _units(cells, tested)
     if len(cells.side):
-        side_scores, for_weights, side_decoder, side_converged = _side_scores(recipe, cells, folds)
-        converged &= side_converged
-        side, joint = (
-            calibrate(Evidence.gather(table, codes), cells.counts / len(cells.codes))
-            for table in (side_scores, scores)
-        )
-        conditioning = Conditioning(side_decoder, side, joint)
-        scores = conditioning.scores(scores, side_scores)
-        evidence = conditioning.evidence(scores, for_weights, codes, units)
+        reading = _read_given_side(recipe, cells, folds, codes, units, refit)
     else:
-        conditioning, evidence = None, Evidence.gather(scores, codes, units=units)
-    measurement = _summarise(recipe, evidence)
+        scores, decoder, converged = _classify(recipe, cells, folds, refit)
+        reading = _Reading(scores, Evidence.gather(scores, codes, units=units), decoder, converged)
+    measurement = _summarise(recipe, reading, cells.counts)
     return replace(
         measurement,
-        converged=converged and measurement.converged,
-        confusion=confusion_counts(scores, codes, measurement.calibration),
-        decoder=decoder,
-        conditioning=conditioning,
+        converged=reading.converged and measurement.converged,
+        confusion=confusion_counts(reading.scores, codes, measurement.calibration),
+        decoder=reading.decoder,
+        conditioning=reading.conditioning,
+        untested=None if reading.is_applied is None else 1 - reading.is_applied.mean(axis=1),
     )
+
+
+def _read_given_side(
+    recipe: Recipe,
+    cells: Cells,
+    folds: list[Fold],
+    codes: Integers,
+    units: Integers | None,
+    refit: bool,
+) -> _Reading:
+    """The classifier of every column or, if it reveals more, that of adjusted responses."""
+    m, frequencies = len(cells.classes), cells.counts / len(cells.codes)
+    fits = [_classify(recipe, cells, folds, refit)]
+    alone = fit_side(recipe, cells, folds, fits[0][0])
+    if follows_groups(cells).any():
+        fits.append(_classify(recipe, cells, folds, refit, adjusts=True))
+    side = calibrate(Evidence.gather(alone.held_out, codes), frequencies)
+    readings = []
+    for k, (raw, decoder, converged) in enumerate(fits):
+        joint = calibrate(Evidence.gather(raw, codes), frequencies)
+        conditioning = Conditioning(alone.decoder, side, joint, is_adjusted=k == 1)
+        scores = conditioning.scores(raw, alone.held_out)
+        evidence = conditioning.evidence(scores, alone.for_weights, codes, units)
+        is_applied = conditioning.is_applied(alone.for_weights)
+        converged &= alone.converged
+        readings.append(_Reading(scores, evidence, decoder, converged, conditioning, is_applied))
+    return max(readings, key=lambda each: calibrate(each.evidence, np.full(m, 1 / m)).value)
+
+
+def _classify(
+    recipe: Recipe, cells: Cells, folds: list[Fold], refit: bool, *, adjusts: bool = False
+) -> tuple[Floats, Decoder | None, bool]:
+    """The scores of each fold's test cells in turn, a decoder, and whether the fits converged."""
+    if recipe.is_built_in:
+        problem = Problem(cells.X, cells.side, cells.codes, len(cells.classes), adjusts)
+        return select_decoder(
+            problem, folds, recipe.classifier, seed=recipe.seed, n_jobs=recipe.n_jobs
+        )
+    if adjusts:
+        adjuster = SideAdjuster(cells.n_responses, recipe.seed)
+        recipe = replace(recipe, classifier=make_pipeline(adjuster, recipe.classifier))
+    return *_own_scores(recipe, cells, folds, refit), True
 
 
 def _folds(recipe: Recipe, cells: Cells) -> list[Fold]:
     study = (cells.X, cells.codes, cells.classes, cells.groups)
+    batches = find_batches(cells)
     try:
-        return make_folds(recipe.cv, *study, seed=recipe.seed, rows=cells.rows)
+        return make_folds(recipe.cv, *study, seed=recipe.seed, rows=cells.rows, batches=batches)
     except ValueError:
         if not recipe.is_resample or cells.groups is None:
             raise
     # A splitter that suits the study may find too few groups in a subsample, or after a shuffle
     # put all of an input's groups in one fold.
-    return make_folds(_SPARE_FOLDS, *study, seed=recipe.seed)
+    return make_folds(SPARE_FOLDS, *study, seed=recipe.seed, batches=batches)
 
 
-def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
+def _summarise(recipe: Recipe, reading: _Reading, counts: Integers) -> Measurement:
+    evidence = reading.evidence
+
     def maximise(distribution: Floats | None, start: Calibration | None = None) -> Calibration:
         return calibrate(evidence, distribution, start, tol=recipe.tol, max_iter=recipe.max_iter)
 
@@ -96,19 +140,51 @@ def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
         cross_fitted_bound(evidence, uniform, np.random.default_rng(recipe.seed)), best.value
     )
     capacity = in_bits(uniform.value + trust * max(fair - uniform.value, 0.0), uniform.distribution)
-    choice_se = best.value - fair  # One errs high and the other low, and the low one is reported.
+    capacity = max(capacity, information)
+    pcd = balanced_pair_accuracy(evidence, uniform, _comparable(reading))
+    unseen = _unseen_errors(capacity, best, information, given, pcd, counts)
+    # One errs high and the other low, and the low one is reported.
+    unseen[0] = np.hypot(unseen[0], (best.value - fair) * BITS_PER_NAT)
+    information_se = uniform_se if is_uniform else evaluate(evidence, given)[1]
     return Measurement(
-        capacity=max(capacity, information),
-        capacity_se=float(np.hypot(evaluate(evidence, best)[1], choice_se)) * BITS_PER_NAT,
-        choice_se=choice_se * BITS_PER_NAT,
+        capacity=capacity,
+        capacity_se=float(np.hypot(evaluate(evidence, best)[1] * BITS_PER_NAT, unseen[0])),
         optimal_distribution=best.distribution,
         information=information,
-        information_se=(uniform_se if is_uniform else evaluate(evidence, given)[1]) * BITS_PER_NAT,
+        information_se=float(np.hypot(information_se * BITS_PER_NAT, unseen[1])),
         calibration=given,
         n_iter=best.n_iter,
         converged=recipe.tol == 0 or all(fit.converged for fit in (uniform, given, best)),
-        pcd=balanced_pair_accuracy(evidence, uniform),
+        pcd=pcd,
+        unseen_errors=unseen,
     )
+
+
+def _comparable(reading: _Reading) -> Booleans | None:
+    """Two inputs are compared on real cells only, at side values where both were applied."""
+    if reading.is_applied is None or reading.is_applied.all():
+        return None
+    evidence, n_cells = reading.evidence, reading.is_applied.shape[1]
+    is_real = evidence.arrival < n_cells  # Stand-ins arrive after them.
+    is_applied = reading.is_applied[:, np.where(is_real, evidence.arrival, 0)] & is_real
+    return np.asarray(is_applied & is_applied[evidence.codes, np.arange(len(is_real))])
+
+
+def _unseen_errors(
+    capacity: float,
+    best: Calibration,
+    information: float,
+    given: Calibration,
+    pcd: Floats,
+    counts: Integers,
+) -> Floats:
+    """Where no cell was misread the sample has no spread, though the next might misread a few."""
+    bits = [
+        _BITS_PER_MISS * min(value, 1) * np.sum(fit.distribution**2 / counts)
+        for value, fit in ((capacity, best), (information, given))
+    ]
+    pairs = np.abs(2 * pcd - 1) * (1 / counts + 1 / counts[:, None]) / 4
+    return _UNSEEN_MISSES * np.concatenate([bits, pairs.ravel()])
 
 
 def _units(cells: Cells, tested: Integers) -> Integers | None:
@@ -116,68 +192,6 @@ def _units(cells: Cells, tested: Integers) -> Integers | None:
     if cells.groups is not None:
         return cells.groups[tested]
     return tested if np.bincount(tested).max() > 1 else None
-
-
-def _built_in_scores(
-    recipe: Recipe, problem: Problem, folds: list[Fold], search: Search
-) -> tuple[Floats, Decoder, bool]:
-    model, scores, converged = select_model(
-        problem, folds, search, seed=recipe.seed, n_jobs=recipe.n_jobs
-    )
-    frequencies = np.bincount(problem.codes) / len(problem.codes)
-    return scores, Decoder(model, frequencies, PRIOR_SHARE), converged
-
-
-def _side_scores(
-    recipe: Recipe, cells: Cells, folds: list[Fold]
-) -> tuple[Floats, Floats, Decoder, bool]:
-    """What the side variables alone say: out of fold, for the weights, and of new cells.
-
-    Whatever this misses is credited to the response, so a forest is tried too. It follows what
-    is not smooth, such as doses that were run in turn over the time of acquisition.
-    """
-    side, m = cells.X[:, cells.side], len(cells.classes)
-    tested = np.concatenate([test for _, test in folds])
-    _check_levels_are_learnt(side, folds)
-    problem = Problem(side, cells.side[:0], cells.codes, m)
-    scores, decoder, converged = _built_in_scores(recipe, problem, folds, Search())
-    is_one_category = np.isin(side, (0, 1)).all() and np.all(side.sum(axis=1) == 1)
-    if not is_one_category:
-        from sklearn.ensemble import RandomForestClassifier  # Slow to import, and seldom needed.
-
-        forest = RandomForestClassifier(
-            20,
-            min_samples_leaf=3,
-            max_features=None,
-            max_samples=0.9 * min(_FOREST_CELLS / len(side), 1.0),
-            random_state=recipe.seed,
-        )
-        # Centred, because a forest works in single precision.
-        pipeline = make_pipeline(StandardScaler(), forest)
-        only_side = replace(cells, X=side, n_responses=side.shape[1], frame=None)
-        rival, rival_decoder = _own_scores(
-            replace(recipe, classifier=pipeline, verbose=0), only_side, folds, True
-        )
-        smooth, rough = (
-            calibrate(Evidence.gather(table, cells.codes[tested]), np.full(m, 1 / m)).value
-            for table in (scores, rival)
-        )
-        if rival_decoder and rough > smooth + _FOREST_MARGIN:
-            return rival, rival, rival_decoder, converged
-    # Weights from the fit to all cells balance a category exactly.
-    return scores, decoder.scores(side[tested]), decoder, converged
-
-
-def _check_levels_are_learnt(side: Floats, folds: list[Fold]) -> None:
-    members = side[:, np.isin(side, (0, 1)).all(axis=0)] > 0
-    unseen = [members[test][:, ~members[train].any(axis=0)].any(axis=1) for train, test in folds]
-    if (share := np.concatenate(unseen).mean()) > 0.5:
-        raise ValueError(
-            f"For {share:.0%} of the cells, the category of a side variable never occurs in "
-            "training, so nothing can be conditioned on it. That happens when groups holds out "
-            "whole categories: give a batch as groups or as a side variable, not as both. If it "
-            "is a quantity in whole numbers, such as age, standardise it."
-        )
 
 
 def _own_scores(
@@ -207,5 +221,8 @@ def _fit_split(
 ) -> Floats | Decoder:
     """The scores of the test cells, or if there are none the decoder itself."""
     table, codes = _safe_indexing(cells.table, train), cells.codes[train]
-    decoder = fit_decoder(recipe.classifier, table, codes, PRIOR_SHARE, measure_prior=folds_differ)
+    groups = None if cells.groups is None else cells.groups[train]
+    decoder = fit_decoder(
+        recipe.classifier, table, codes, PRIOR_SHARE, measure_prior=folds_differ, groups=groups
+    )
     return decoder if test is None else decoder.scores(_safe_indexing(cells.table, test))

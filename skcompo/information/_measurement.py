@@ -40,7 +40,6 @@ class Measurement:
 
     capacity: float
     capacity_se: float
-    choice_se: float  # The part of capacity_se that comes from choosing the distribution.
     optimal_distribution: Floats
     information: float
     information_se: float
@@ -52,6 +51,9 @@ class Measurement:
     decoder: Decoder | None = None
     conditioning: Conditioning | None = None
     pair_coefs: Floats | None = None
+    # The errors of capacity, MI and the flattened PCD that no spread among subsamples shows.
+    unseen_errors: Floats | float = 0.0
+    untested: Floats | None = None  # Each input's share of side values at which it was not applied.
 
 
 def in_bits(nats: float, distribution: Floats) -> float:

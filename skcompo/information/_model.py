@@ -41,6 +41,7 @@ class Problem:
     side: Integers
     codes: Integers
     n_classes: int
+    adjusts: bool = False  # Whether the side variables only shift the responses, and are not read.
 
     @property
     def responses(self) -> Integers:

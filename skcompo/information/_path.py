@@ -6,12 +6,13 @@ that start, and the test cells then seem to carry information.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from skcompo._dispatch import run_if_worthwhile
 from skcompo._typing import Floats, Integers
+from skcompo.information._adjustment import Adjustment
 from skcompo.information._bound import (
     PRIOR_SHARE,
     Calibration,
@@ -63,7 +64,7 @@ class Path:
     whiten: bool
     n_jobs: int | None
     is_climbed: bool = False
-    _designs: dict[bytes, tuple[Features, Floats]] = field(default_factory=dict)
+    _designs: dict[tuple[bytes, int], tuple[Features, Floats]] = field(default_factory=dict)
 
     @property
     def is_costly(self) -> bool:
@@ -72,7 +73,7 @@ class Path:
     def try_alpha(self, alpha: float, near: Trial | None, tol: float = _SEARCH_TOLERANCE) -> Trial:
         """Fit every fold. ``near`` may come from another path over the same folds."""
         codes, m = self.problem.codes, self.problem.n_classes
-        features, designs = zip(*map(self._design, self.columns[1:]), strict=True)
+        features, designs = zip(*map(self._design, range(1, len(self.columns))), strict=True)
         starts = self._starts(near, features, designs)
         tasks = [
             (design, codes, m, alpha or NO_PENALTY, fold, start, tol)
@@ -103,7 +104,7 @@ class Path:
     def finish(self, rough: Trial) -> tuple[LogisticModel, Floats, bool]:
         """A model of all the cells, the converged folds' scores, and whether all converged."""
         trial = self.try_alpha(rough.alpha, rough, _FINAL_TOLERANCE)
-        features, design = self._design(self.columns[0])
+        features, design = self._design(0)
         alike = [
             fit.coef for own, fit in zip(trial.features, trial.fits, strict=True) if own is features
         ]
@@ -140,14 +141,20 @@ class Path:
         return starts
 
     def _seconds_per_fit(self) -> float:
-        return self._design(self.columns[1])[1].size * self.problem.n_classes * _SECONDS_PER_ENTRY
+        return self._design(1)[1].size * self.problem.n_classes * _SECONDS_PER_ENTRY
 
-    def _design(self, columns: Integers) -> tuple[Features, Floats]:
-        key = columns.tobytes()
+    def _design(self, k: int) -> tuple[Features, Floats]:
+        """The features that go with ``columns[k]``. Folds share them where they can."""
+        problem, columns = self.problem, self.columns[k]
+        key = (columns.tobytes(), k if problem.adjusts else 0)
         if key not in self._designs:
-            self._designs[key] = fit_features(
-                self.problem.X, columns, self.problem.side, self.basis, whiten=self.whiten
-            )
+            X, side, adjustment = problem.X, problem.side, None
+            if problem.adjusts:  # This uses labels, so each fold has its own.
+                train = self.folds[k - 1][0] if k else slice(None)
+                adjustment = Adjustment.fit(X[train], problem.codes[train], len(problem.responses))
+                X, side = adjustment.apply(X), side[:0]
+            features, design = fit_features(X, columns, side, self.basis, whiten=self.whiten)
+            self._designs[key] = replace(features, adjustment=adjustment), design
         return self._designs[key]
 
 

@@ -111,7 +111,6 @@ def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
     return Measurement(
         capacity=in_bits(max(value, information, at_uniform), uniform),
         capacity_se=evaluate(evidence, _at(optimal))[1] * BITS_PER_NAT,
-        choice_se=0.0,
         optimal_distribution=optimal,
         information=in_bits(information, given.distribution),
         information_se=information_se * BITS_PER_NAT,

@@ -31,6 +31,8 @@ from skcompo.information._selection import Search
 from skcompo.information._slemi import measure_slemi
 from skcompo.information._table import Layout
 
+_MAX_UNTESTED = 0.1
+
 
 @dataclass(frozen=True)
 class Study:
@@ -116,6 +118,16 @@ def warn_unless_converged(converged: bool, recipe: Recipe) -> None:
             f"A fit did not converge, with max_iter={recipe.max_iter}, so the information may be "
             "too low. Raise max_iter or tol.",
             ConvergenceWarning,
+        )
+
+
+def warn_if_untested(measurement: Measurement, classes: NDArray[Any]) -> None:
+    shares = measurement.untested
+    if shares is not None and shares.max() > _MAX_UNTESTED:
+        warn_caller(
+            f"Input {show_label(classes[shares.argmax()])} was hardly ever applied at the side "
+            f"values of {shares.max():.0%} of the cells. No information is credited for it there, "
+            "so the estimates may be far too low. Keep to the side values that had every input."
         )
 
 

@@ -16,7 +16,7 @@ from skcompo.information._cells import Cells
 from skcompo.information._folds import code_of_each_group
 from skcompo.information._measurement import Measurement, Recipe
 from skcompo.information._results import Estimate
-from skcompo.information._study import measure, warn_unless_converged
+from skcompo.information._study import measure, warn_if_untested, warn_unless_converged
 
 # A subsample must drop one unit of an input and still have two, to train on and to test.
 FEWEST_UNITS = 3
@@ -64,7 +64,7 @@ class Figures:
 
     values: Floats
     deviations: Floats
-    choice_se: float
+    unseen_errors: Floats | float
     fitted_errors: tuple[float, float]  # Of capacity and MI, from the terms of the bound.
     degrees_of_freedom: float
 
@@ -73,7 +73,7 @@ class Figures:
         return Figures(
             self.values - other.values,
             self.deviations - other.deviations,
-            abs(self.choice_se - other.choice_se),
+            np.abs(self.unseen_errors - other.unseen_errors),
             (0.0, 0.0),
             self.degrees_of_freedom,
         )
@@ -83,8 +83,7 @@ class Figures:
         errors = np.full(len(self.values), np.nan)
         freedom = self.degrees_of_freedom
         if len(self.deviations):
-            errors = self.deviations.std(axis=0, ddof=1)
-            errors[0] = np.hypot(errors[0], self.choice_se)
+            errors = np.hypot(self.deviations.std(axis=0, ddof=1), self.unseen_errors)
             freedom = 1 / (1 / freedom + 1 / (len(self.deviations) - 1))
         else:
             errors[:2] = self.fitted_errors
@@ -119,11 +118,12 @@ def measure_views(recipe: Recipe, views: Sequence[View], plan: Plan) -> list[Fig
     )
     flags = [whole.converged for whole in wholes] + [converged for _, converged in parts]
     warn_unless_converged(all(flags), recipe)
+    warn_if_untested(wholes[0], views[0].cells.classes)
     return [
         Figures(
             _flatten(whole),
             np.array([deviation for deviation, _ in parts[k :: len(views)]]),
-            whole.choice_se,
+            whole.unseen_errors,
             (whole.capacity_se, whole.information_se),
             _degrees_of_freedom(view),
         )

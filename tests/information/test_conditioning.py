@@ -8,6 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from skcompo import ChannelCapacity
 from tests.information.studies import shifted
 
+untested = pytest.mark.filterwarnings("ignore:Input . was hardly ever applied")
+
 
 def batches(agreement, shift, seed=0):
     """A batch that equals the input in this share of the cells."""
@@ -36,6 +38,7 @@ def test_the_published_example(read_table, method):
     "classifier", [None, LogisticRegression(), KNeighborsClassifier(15)], ids=repr
 )
 @pytest.mark.parametrize("agreement", [0.7, 0.95, 1])
+@untested
 def test_a_batch_that_predicts_the_dose_adds_nothing(classifier, agreement):
     X, y = batches(agreement, shift=0)
     X[:, 0] += X[:, 1]
@@ -72,16 +75,110 @@ def test_a_batch_cannot_be_both_held_out_and_conditioned_on():
     assert model.fit(X, y, groups=np.arange(len(y)) // 20).capacity_ > 0.6
 
 
+@untested
 def test_a_numeric_predictor_of_the_dose_adds_nothing():
     X, y = shifted(300, 4, 2, 3)
     assert ChannelCapacity(side_variables=0).fit(X, y).capacity_ < 0.02
 
 
+@untested
 def test_doses_run_in_turn_over_time_add_nothing():
     time = np.arange(1800.0)
     y = (time // 50 % 3).astype(int)
     X = np.c_[y + np.random.default_rng(0).normal(size=len(y)), 1.7e9 + time]
     assert ChannelCapacity(side_variables=1).fit(X, y).capacity_ < 0.03
+
+
+def stepped(n_axes, n_steps, n_idle, shift, seed=0):
+    """A time, or a place on a plate, that sets the response's level and most of the doses."""
+    generator = np.random.default_rng(seed)
+    place = generator.random((3000, n_axes))
+    block = (place * n_steps).astype(int) @ n_steps ** np.arange(n_axes)
+    usual = generator.integers(3, size=n_steps**n_axes)[block]
+    y = np.where(generator.random(3000) < 0.8, usual, generator.integers(3, size=3000))
+    X = np.c_[2 * usual + shift * y, place, np.zeros((3000, n_idle))]
+    X[:, [0, *range(1 + n_axes, X.shape[1])]] += generator.normal(size=(3000, 1 + n_idle))
+    return X, y
+
+
+@pytest.mark.parametrize("layout", [(1, 36, 0), (2, 8, 0), (1, 24, 2)])
+@untested
+def test_steps_in_a_numeric_side_variable_add_nothing_and_hide_little(layout):
+    model = ChannelCapacity(side_variables=slice(1, None))
+    assert model.fit(*stepped(*layout, shift=0)).capacity_ < 0.03
+    X, y = stepped(*layout, shift=1.5)
+    model.fit(X[:2400], y[:2400])
+    assert 0.55 < model.capacity_ < 0.76 + 2 * model.capacity_se_  # The truth, by quadrature.
+    assert model.score(X[2400:], y[2400:]) == pytest.approx(model.mutual_information_, abs=0.15)
+
+
+def plates(n_plates, n_wells, shift, seed=0):
+    """Plates with their own levels, and ``n_wells`` wells of 100 cells for each of 4 doses."""
+    generator = np.random.default_rng(seed)
+    well = np.arange(n_plates * n_wells * 400) // 100
+    y, plate = well % 4, well // (4 * n_wells)
+    response = shift * (y - 1.5) + 2 * generator.normal(size=n_plates)[plate]
+    return np.c_[response + generator.normal(size=len(y)), plate], y, well
+
+
+@pytest.mark.parametrize("classifier", [None, LogisticRegression()], ids=repr)
+@pytest.mark.parametrize("layout", [(6, 1), (3, 1), (4, 2)])
+def test_wells_can_be_held_out_given_their_plate(classifier, layout):
+    X, y, well = plates(*layout, shift=1.5)
+    model = ChannelCapacity(classifier, side_variables=1).fit(X, y, groups=well)
+    assert model.capacity_ == pytest.approx(1.018, abs=0.08)  # By quadrature.
+    assert np.diag(model.pcd_, 1) == pytest.approx(0.773, abs=0.05)
+    assert np.mean(model.estimator_.predict(X if classifier is None else one_hot(X)) == y) > 0.6
+    assert model.score(X, y) == pytest.approx(model.mutual_information_, abs=0.08)
+    X, y, well = plates(*layout, shift=0)
+    assert model.fit(X, y, groups=well).capacity_ < 0.02
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_fold_holds_out_a_whole_plate(seed):
+    X, y, well = plates(6, 1, shift=2)
+    kept = y < 2
+    model = ChannelCapacity(side_variables=1, random_state=seed)
+    capacity = model.fit(X[kept], y[kept], groups=well[kept]).capacity_
+    assert capacity == pytest.approx(0.486, abs=0.06)
+
+
+@pytest.mark.parametrize("is_per_well", [False, True])
+def test_a_quantity_beside_the_plate_takes_nothing_away(is_per_well):
+    X, y, well = plates(6, 1, shift=1.5)
+    quantity = np.random.default_rng(1).normal(size=len(y))[well if is_per_well else slice(None)]
+    model = ChannelCapacity(side_variables=[1, 2]).fit(np.c_[X, quantity], y, groups=well)
+    assert model.capacity_ == pytest.approx(1.018, abs=0.08)
+
+
+def one_hot(X):
+    return np.c_[X[:, 0], X[:, [1]] == np.unique(X[:, 1])]
+
+
+def test_wells_can_be_held_out_where_plates_read_the_dose_differently():
+    X, y, well = plates(4, 2, shift=1.5)
+    X[:, 0] *= np.where(X[:, 1] % 2, 1, -1)
+    model = ChannelCapacity(side_variables=1).fit(X, y, groups=well)
+    assert model.capacity_ == pytest.approx(1.018, abs=0.08)
+
+
+def test_a_quantity_measured_once_a_well_takes_nothing_away():
+    X, y, well = plates(1, 6, shift=1.5)
+    X[:, 1] = np.random.default_rng(1).normal(size=24)[well]
+    X[:, 0] += 2 * X[:, 1]
+    model = ChannelCapacity(side_variables=1).fit(X, y, groups=well)
+    assert model.capacity_ == pytest.approx(1.018, abs=0.08)
+
+
+def test_inputs_are_compared_only_where_both_were_applied():
+    generator = np.random.default_rng(0)
+    plate = generator.integers(3, size=1800)
+    y = np.where(generator.random(1800) < 0.5, 0, plate + 1)  # A control and one treatment a plate.
+    X = np.c_[3 * (y > 0) + generator.normal(size=1800), plate]
+    with pytest.warns(UserWarning, match="hardly ever applied at the side values of 6.%"):
+        pcd = ChannelCapacity(side_variables=1).fit(X, y).pcd_
+    assert pcd[0, 1:] == pytest.approx(0.933, abs=0.03)  # The normal distribution at 1.5.
+    assert np.isnan(pcd[1:, 1:]).all()
 
 
 def test_a_batch_takes_nothing_from_a_real_signal():

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier
-from sklearn.model_selection import LeaveOneOut
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -167,3 +168,12 @@ def test_the_model_is_chosen_on_part_of_a_large_study(monkeypatch):
     model = ChannelCapacity().fit(study.data, study.target)
     assert model.confusion_matrix_.sum() == 4500
     assert model.capacity_ == pytest.approx(usual.capacity_, abs=0.005)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_classifier_that_tunes_itself_is_given_the_groups(routing):
+    X, y, groups = wells(6, n_columns=1, shift=4)
+    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=GroupKFold(2))
+    with config_context(enable_metadata_routing=routing):
+        for classifier in (make_pipeline(StandardScaler(), search), AdaBoostClassifier()):
+            assert ChannelCapacity(classifier).fit(X, y, groups=groups).capacity_ > 0.3

@@ -174,3 +174,12 @@ def test_an_unseeded_splitter_pairs_equal_columns_and_names_can_be_sliced():
     result = compare_responses(model, table, y, slice("a", "b"), slice("c", None), n_resamples=3)
     assert result.capacity_difference.value == pytest.approx(0, abs=1e-9)
     assert result.capacity_difference.standard_error == pytest.approx(0, abs=1e-9)
+
+
+def test_an_interval_stays_open_when_no_cell_is_misread():
+    X, y = shifted(100, 2, 1, 30)
+    result = confidence_interval(ChannelCapacity(), X, y, n_resamples=10)
+    # With 1% of cells misread, one study in seven of this size would show none.
+    assert 0.95 < result.pcd.low[0, 1] < 0.99
+    assert 0.9 < result.capacity.low < 0.96
+    assert ChannelCapacity().fit(X, y).capacity_se_ > 0.02

@@ -6,7 +6,7 @@ from sklearn.model_selection import GroupKFold
 
 from skcompo import ChannelCapacity
 from skcompo.information import permutation_test
-from skcompo.information._permutation import _donors, _exchangeable_units
+from skcompo.information._shuffling import draw_donors, exchangeable_units
 from tests.information.studies import shifted, wells
 
 SLEMI = ChannelCapacity(method="slemi")
@@ -40,11 +40,29 @@ def test_wells_without_a_dose_effect_are_significant_only_if_ignored():
     assert np.mean(pooled <= 0.1) > 0.8
 
 
+@pytest.mark.parametrize(("offset", "shift"), [(0.5, 0), (0, 0.5), (0.3, 1.5)])
+def test_the_wells_of_a_replicate_are_not_taken_for_an_effect(offset, shift):
+    well = np.arange(600) // 50
+    y, replicate = well % 3, well // 3
+    p_values = []
+    for seed in range(30):
+        generator = np.random.default_rng(seed)
+        response = (
+            shift * y + replicate + generator.normal(offset * generator.normal(size=12)[well])
+        )
+        test = permutation_test(SLEMI, response[:, None], y, groups=replicate, n_permutations=9)
+        p_values.append(test.p_value)
+    if shift:
+        assert np.mean(p_values) < 0.12
+    else:
+        assert np.mean(p_values) == pytest.approx(0.55, abs=0.12)
+
+
 def test_groups_are_shuffled_whole_or_within():
     groups = np.repeat(np.arange(6), [3, 4, 5, 6, 6, 6])
     y = np.r_[[0] * 3, [1] * 4, [2] * 5, [0] * 6, [0, 0, 0, 1, 1, 1], [1, 2, 2, 2, 2, 2]]
-    units, pools = _exchangeable_units(y, np.zeros_like(y), groups)
-    shuffles = np.array([y[_donors(units, pools, np.random.default_rng(k))] for k in range(30)])
+    units, pools = exchangeable_units(y, np.zeros_like(y), groups)
+    shuffles = np.array([y[draw_donors(units, pools, np.random.default_rng(k))] for k in range(30)])
     for shuffled in shuffles:
         assert sorted(np.unique(shuffled[groups == g]).item() for g in range(4)) == [0, 0, 1, 2]
         for g in (4, 5):

@@ -1,0 +1,74 @@
+"""Removing from the responses what the side variables add to them, whatever the input.
+
+A classifier that reads the side variables also learns which inputs its training cells had at each
+of their values. If those belong to whole wells, a held-out well's input is the very one that seems
+rare on its plate. A classifier of adjusted responses has no such thing to learn.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from skcompo._typing import Floats, Integers
+
+# Where the two cannot be told apart, this gives the effect to the side variables.
+_INPUT_PENALTY = 1e-4
+_SIDE_PENALTY = 1e-8
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """An analysis of covariance, of a table whose side variables follow its responses."""
+
+    centre: Floats
+    slopes: Floats
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def fit(cls, X: Floats, codes: Integers, n_responses: int) -> "Adjustment":
+        responses, side = np.ma.masked_invalid(X[:, :n_responses]), X[:, n_responses:]
+        centre, spread = side.mean(axis=0), side.std(axis=0)
+        spread[np.ptp(side, axis=0) == 0] = np.inf
+        inputs = np.eye(codes.max() + 1)[codes]
+        design = np.hstack([(side - centre) / spread, inputs - inputs.mean(axis=0)])
+        penalty = np.repeat([_SIDE_PENALTY, _INPUT_PENALTY], [len(centre), inputs.shape[1]])
+        coef = np.linalg.solve(
+            design.T @ design + len(X) * np.diag(penalty),
+            design.T @ (responses - responses.mean(axis=0)).filled(0),
+        )
+        lowest, highest = responses.min(axis=0).filled(0), responses.max(axis=0).filled(0)
+        return cls(centre, coef[: len(centre)] / spread[:, None], lowest, highest)
+
+    def apply(self, X: Floats) -> Floats:
+        """A copy in which adjusting takes no response out of range, such as below 0 for a log."""
+        responses, side = np.hsplit(X, [len(self.lowest)])
+        adjusted = np.clip(
+            responses - (side - self.centre) @ self.slopes,
+            np.minimum(self.lowest, responses),
+            np.maximum(self.highest, responses),
+        )
+        return np.hstack([adjusted, side])
+
+
+class SideAdjuster(TransformerMixin, BaseEstimator):
+    """Adjusts for the caller's classifier, which still gets every column that it expects."""
+
+    def __init__(self, n_responses: int, seed: int) -> None:
+        self.n_responses = n_responses
+        self.seed = seed
+
+    def fit(self, X: Floats, y: Integers) -> Self:
+        self.adjustment_ = Adjustment.fit(X, y, self.n_responses)
+        return self
+
+    def fit_transform(self, X: Floats, y: Integers) -> Floats:
+        """The training cells trade their side variables at random, which then teach nothing."""
+        table = self.fit(X, y).transform(X)
+        np.random.default_rng(self.seed).shuffle(table[:, self.n_responses :])
+        return table
+
+    def transform(self, X: Floats) -> Floats:
+        return self.adjustment_.apply(X)

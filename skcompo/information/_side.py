@@ -1,0 +1,177 @@
+"""What the side variables alone say about the input. Whatever this misses passes for signal."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skcompo._dispatch import run_timed
+from skcompo._typing import Booleans, Floats, Integers
+from skcompo.information._bound import normalise
+from skcompo.information._cells import Cells, encode_by_appearance
+from skcompo.information._decoders import Decoder, select_decoder
+from skcompo.information._folds import SPARE_FOLDS, Fold, make_folds
+from skcompo.information._measurement import Recipe
+from skcompo.information._model import LogisticModel, Problem
+from skcompo.information._selection import Search
+
+_FOREST_CELLS = 20_000
+_FOREST_MARGIN = 0.003  # Nats that the forest must add to the smooth model.
+
+
+@dataclass(frozen=True)
+class SideFit:
+    """Log ratios of each fold's test cells in turn, and a decoder for new cells."""
+
+    held_out: Floats
+    for_weights: Floats  # From the fit to all cells, which balances a category exactly.
+    decoder: Decoder
+    information: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """A model of the side variables and of what a forest makes of them."""
+
+    forest: Any
+    model: LogisticModel
+
+    def predict_proba(self, side: Floats) -> Floats:
+        return self.model.probabilities(np.hstack([side, self.forest.predict(side)])).T
+
+
+def fit_side(recipe: Recipe, cells: Cells, folds: list[Fold], joint_scores: Floats) -> SideFit:
+    """Predict the input smoothly or, if that reveals more, with the help of a forest.
+
+    The forest follows what is abrupt, such as doses run in turn over time or laid out on a plate.
+    Labels alone place such steps poorly, and a response that steps too would then seem to know
+    more than the side variables. So the forest also learns how the cells there are decoded, from
+    ``joint_scores``: the out-of-fold scores of the classifier that reads every column.
+    """
+    side = cells.X[:, cells.side]
+    _check_levels_are_learnt(side, folds)
+    tested = np.concatenate([test for _, test in folds])
+    if cells.groups is not None and not np.any(follows_groups(cells) & ~_is_indicator(side)):
+        # Which inputs each plate had is a fact of the design, not a guess about unseen wells.
+        # Only a quantity that would betray the well needs the wells held out.
+        cells = replace(cells, groups=None)
+        folds = _own_folds(recipe, cells)
+    smooth = _fit_columns(recipe, side, cells, folds, tested)
+    if _is_indicator(side).all() and np.all(side.sum(axis=1) == 1):
+        return smooth  # One category: there is nothing finer to find.
+    m = len(cells.classes)
+    decoded = np.full((len(side), m), 1 / m)
+    decoded[tested] = normalise(joint_scores).T
+    targets = np.hstack([np.eye(m)[cells.codes], decoded])
+    forest = _make_forest(len(side), recipe.seed)
+    local = _predict_held_out(forest, side, targets, recipe, cells)
+    if np.mean((local[:, :m] - local[:, :m].mean(axis=0)) * targets[:, :m]) <= 0:
+        return smooth  # It has learnt only which inputs were held out.
+    stacked = _fit_columns(recipe, np.hstack([side, local]), cells, folds, tested)
+    if stacked.information < smooth.information + _FOREST_MARGIN:
+        return smooth
+    stack = _Stack(forest.fit(side, targets), stacked.decoder.classifier)
+    return replace(stacked, decoder=replace(stacked.decoder, classifier=stack))
+
+
+def follows_groups(cells: Cells) -> Booleans:
+    """Whether each side column varies more between groups than within them."""
+    return _share_between_groups(cells) > 0.5
+
+
+def find_batches(cells: Cells) -> Integers | None:
+    """Each cell's combination of the categories that belong to whole groups, if there are any."""
+    side = cells.X[:, cells.side]
+    columns = _is_indicator(side) & (_share_between_groups(cells) > 1 - 1e-9)
+    if cells.groups is None or not columns.any():
+        return None
+    _, first, groups = np.unique(cells.groups, return_index=True, return_inverse=True)
+    batches = np.unique(side[first][:, columns], axis=0, return_inverse=True)[1]
+    return encode_by_appearance(batches.ravel())[groups]
+
+
+def _share_between_groups(cells: Cells) -> Floats:
+    """The share of each side column's variance that lies between groups."""
+    shares = np.zeros(len(cells.side))
+    if cells.groups is not None:
+        sizes = np.maximum(np.bincount(cells.groups), 1)
+        for k, column in enumerate(cells.X.T[cells.side]):
+            if np.ptp(column):
+                centred = column - column.mean()
+                between = np.sum(np.bincount(cells.groups, centred) ** 2 / sizes)
+                shares[k] = between / (centred @ centred)
+    return shares
+
+
+def _fit_columns(
+    recipe: Recipe, columns: Floats, cells: Cells, folds: list[Fold], tested: Integers
+) -> SideFit:
+    problem = Problem(columns, cells.side[:0], cells.codes, len(cells.classes))
+    scores, decoder, converged = select_decoder(
+        problem, folds, Search(), seed=recipe.seed, n_jobs=recipe.n_jobs
+    )
+    if not np.array_equal(own := np.concatenate([test for _, test in folds]), tested):
+        scores = scores.take(np.argsort(own)[tested], axis=1)
+    for_weights = decoder.scores(columns[tested])
+    return SideFit(scores, for_weights, decoder, decoder.classifier.calibration.value, converged)
+
+
+def _own_folds(recipe: Recipe, cells: Cells) -> list[Fold]:
+    """Folds that test every cell once, as the caller's need not."""
+    study = (cells.X, cells.codes, cells.classes, cells.groups)
+    return make_folds(SPARE_FOLDS, *study, seed=recipe.seed, batches=find_batches(cells))
+
+
+def _is_indicator(side: Floats) -> Booleans:
+    return np.asarray(((side == 0) | (side == 1)).all(axis=0))
+
+
+def _make_forest(n_cells: int, seed: int) -> Any:
+    from sklearn.ensemble import RandomForestRegressor  # Slow to import, and seldom needed.
+
+    forest = RandomForestRegressor(
+        20,
+        min_samples_leaf=3,
+        max_samples=0.9 * min(_FOREST_CELLS / n_cells, 1.0),
+        random_state=seed,
+    )
+    return make_pipeline(StandardScaler(), forest)  # Centred: a forest works in single precision.
+
+
+def _predict_held_out(
+    forest: Any, side: Floats, targets: Floats, recipe: Recipe, cells: Cells
+) -> Floats:
+    folds = _own_folds(recipe, cells)
+    predictions = run_timed(
+        _predict_fold,
+        [(forest, side, targets, *fold) for fold in folds],
+        n_jobs=recipe.n_jobs,
+        verbose=0,
+        description="",
+        foreign=True,
+    )
+    local = np.empty_like(targets)
+    local[np.concatenate([test for _, test in folds])] = np.vstack(predictions)
+    return local
+
+
+def _predict_fold(
+    forest: Any, side: Floats, targets: Floats, train: Booleans, test: Integers
+) -> Floats:
+    return np.asarray(clone(forest).fit(side[train], targets[train]).predict(side[test]))
+
+
+def _check_levels_are_learnt(side: Floats, folds: list[Fold]) -> None:
+    members = side[:, _is_indicator(side)] > 0
+    unseen = [members[test][:, ~members[train].any(axis=0)].any(axis=1) for train, test in folds]
+    if (share := np.concatenate(unseen).mean()) > 0.5:
+        raise ValueError(
+            f"For {share:.0%} of the cells, the category of a side variable never occurs in "
+            "training, so nothing can be conditioned on it. That happens when groups holds out "
+            "whole categories: give a batch as groups or as a side variable, not as both. If it "
+            "is a quantity in whole numbers, such as age, standardise it."
+        )

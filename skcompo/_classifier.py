@@ -1,5 +1,6 @@
 """Classifying compositions by Bayes' rule, with one density for each class."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -37,7 +38,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
     """Classify compositions by Bayes' rule, with one density fitted to each class.
 
     Densities compare only on identical rows and parts. So a pipeline's transformers are fitted
-    once, to all classes together, and an "auto" zero replacement is learnt once too.
+    once, to all classes together, and the zero replacement is learnt once too.
 
     Inside :class:`~skcompo.ChannelCapacity`, this measures how many bits a composition carries
     about a condition.
@@ -244,28 +245,24 @@ def _read_classes(y: ArrayLike, amounts: Table) -> tuple[NDArray[Any], Integers]
 
 
 def _share_zero_replacement(density: Any, table: Table, weights: Floats | None) -> None:
-    """Fix every "auto" zero replacement within ``density``, which may be a search, on all rows."""
+    """Fix every learnt zero replacement within ``density``, which may be a search, on all rows."""
     settings = density.get_params()
     if any(isinstance(value, PrevalenceFilter) for value in settings.values()):
         raise ValueError(
             "A PrevalenceFilter inside a search would keep different parts for each class, and "
             "their densities would not compare. Put it before the search, in a Pipeline."
         )
-    automatic = [
-        key
-        for key, value in settings.items()
-        if key.endswith("zero_replacement") and value == "auto"
-    ] + [
-        f"{key}__replacement"
-        for key, value in settings.items()
-        if isinstance(value, ZeroReplacer) and value.replacement == "auto"
-    ]
-    if automatic or get_tags(density).input_tags.positive_only:
+    rules = {key: value for key, value in settings.items() if key.endswith("zero_replacement")}
+    for key, value in settings.items():
+        if isinstance(value, ZeroReplacer):
+            rules[f"{key}__replacement"] = value.replacement
+    rules = {key: rule for key, rule in rules.items() if not isinstance(rule, Real)}
+    if rules or get_tags(density).input_tags.positive_only:
         # Closing the whole table also reports an empty row by its place in X, not in its class.
         shares = close_rows(read_numbers(table), table)
-        if automatic:
-            counted = shares if weights is None else shares[weights > 0]
-            density.set_params(**dict.fromkeys(automatic, learn_replacement(counted, "auto")))
+        counted = shares if weights is None else shares[weights > 0]
+        for key, rule in rules.items():
+            density.set_params(**{key: learn_replacement(counted, rule, column_labels(table))})
 
 
 def _refuse_unlike_replacements(densities: list[Any], table: Table) -> None:
@@ -274,7 +271,8 @@ def _refuse_unlike_replacements(densities: list[Any], table: Table) -> None:
     for fitted in [density for density in densities if density is not None]:
         transformers, density = split_steps(fitted)
         earlier = [step.replacement_ for step in transformers if isinstance(step, ZeroReplacer)]
-        replacements.add(earlier[0] if earlier else getattr(density, "zero_replacement_", None))
+        replacement = earlier[0] if earlier else getattr(density, "zero_replacement_", None)
+        replacements.add(None if replacement is None else tuple(np.ravel(replacement)))
     if len(replacements) > 1 and read_numbers(table).min() == 0:
         raise ValueError(
             "The search chose models that treat zeros differently for different classes, so their "

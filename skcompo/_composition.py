@@ -17,6 +17,11 @@ MAX_PARTS = 5000
 KEEPING_LABELS = (
     "In a Pipeline, labels reach later steps only after pipeline.set_output(transform='pandas')."
 )
+_BELOW_DETECTION = (
+    "If it means 'below the detection limit', set it to 0, and wherever zeros are replaced give "
+    "each part its own value: LogitNormalCompositional(zero_replacement='per_part') or "
+    "ZeroReplacer('per_part')."
+)
 
 
 def read_composition(
@@ -49,8 +54,7 @@ def read_amounts(
         refuse_non_finite(amounts, X)
         raise ValueError(
             f"Negative values in data: {locate(amounts < 0, X)} is below zero. Pass amounts or "
-            "shares, not logarithms or centred values, and set codes for 'below the detection "
-            "limit' to 0."
+            f"shares, not logarithms or centred values. {_BELOW_DETECTION}"
         )
     if reset:
         _warn_if_transposed(amounts)
@@ -228,7 +232,11 @@ def locate(faults: Table, X: Table) -> str:
 def refuse_non_finite(numbers: Table, X: Table) -> None:
     """Raise on NaN or infinity in the dense or sparse ``numbers`` that were read from ``X``."""
     for test, fault, cure in [
-        (np.isnan, "NaN", "Use 0 if the part was absent or not detected; else drop or impute it."),
+        (
+            np.isnan,
+            "NaN",
+            f"Use 0 if the part was absent; else drop or impute it. {_BELOW_DETECTION}",
+        ),
         (np.isinf, "infinity", "Correct that value, or drop the row."),
     ]:
         if sparse.issparse(numbers):

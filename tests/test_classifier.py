@@ -68,6 +68,14 @@ def test_one_zero_replacement_serves_every_class(counts):
         assert fitted.best_estimator_[0].replacement_ == shared
 
 
+@pytest.mark.parametrize("setting", ["per_part", {"a": 1e-3}])
+def test_each_parts_replacement_serves_every_class(counts, setting):
+    shared = ZeroReplacer(setting).fit(counts[0]).replacement_
+    model = DensityClassifier(LogitNormalCompositional(zero_replacement=setting)).fit(*counts)
+    for density in model.estimators_:
+        assert_array_equal(density.zero_replacement_, shared)
+
+
 def test_preprocessing_is_shared_and_names_survive(counts):
     pipeline = make_pipeline(PrevalenceFilter(0.7), DENSITIES[0])
     model = DensityClassifier(pipeline).fit(*counts)

@@ -54,12 +54,7 @@ class CompositionalDensity(DensityMixin, BaseEstimator, ABC):
                 shares, weights = shares[weights > 0], weights[weights > 0]
             self.alpha_ = self._penalty(shares, weights)
             if not self._fit(shares, weights):
-                warnings.warn(
-                    f"{type(self).__name__} did not converge in max_iter={self.max_iter} "
-                    "iterations. Raise max_iter, or regularise more with a larger alpha.",
-                    ConvergenceWarning,
-                    stacklevel=2,
-                )
+                warn_unconverged(self)
         return self
 
     def score_samples(self, X: Table) -> Floats:
@@ -164,10 +159,19 @@ class CompositionalDensity(DensityMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _floored_scatter(self, shares: Floats) -> Scatter:
-        """The mean and covariance from which the penalised precision is fitted."""
+        """The mean and covariance from which the couplings are fitted."""
 
     @abstractmethod
     def _log_density(self, shares: Floats) -> Floats: ...
 
     @abstractmethod
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats: ...
+
+
+def warn_unconverged(density: CompositionalDensity) -> None:
+    warnings.warn(
+        f"{type(density).__name__} did not converge in max_iter={density.max_iter} "
+        "iterations. Raise max_iter, or regularise more with a larger alpha.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

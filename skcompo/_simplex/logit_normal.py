@@ -1,14 +1,22 @@
 """The logit-normal density: a Gaussian on log-ratios."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
 
-from skcompo._simplex.base import CompositionalDensity
+from skcompo._parallel import one_blas_thread
+from skcompo._simplex.base import CompositionalDensity, warn_unconverged
+from skcompo._simplex.censoring import censored_scatter
 from skcompo._simplex.exponent import interactions_of
-from skcompo._simplex.precision import Precision, fit_precision
+from skcompo._simplex.precision import Precision, fit_precision, has_couplings
 from skcompo._simplex.scatter import Scatter, floor_log_ratios, log_ratio_scatter
+from skcompo._simplex.ties import Ties, find_ties
 from skcompo._typing import Floats
-from skcompo._zeros import learn_replacement, replace_zeros
+from skcompo._zeros import Setting, learn_replacement, replace_zeros
 
 
 class LogitNormalCompositional(CompositionalDensity):
@@ -23,10 +31,12 @@ class LogitNormalCompositional(CompositionalDensity):
         Strength of the penalty on ``couplings_``. "auto" sets it from the table's shape.
     l1_ratio : float, default=0.0
         Share of the penalty that is L1. Above 0, weak couplings are exactly zero.
-    zero_replacement : float or "auto", default="auto"
+    zero_replacement : "auto", "per_part", float, array-like or mapping, default="auto"
         The share that a zero is given, in ``fit`` and in scoring; the row's other parts shrink
-        to make room. "auto" is 0.65 times the smallest positive share seen in ``fit``.
-        It moves the score by itself, so never tune it by ``score``.
+        to make room. "auto" is 0.65 times the smallest positive share seen in ``fit``, and
+        "per_part" 0.65 times each part's own, which suits detection limits. For the other
+        forms, see :class:`~skcompo.preprocessing.ZeroReplacer`. It moves the score by itself,
+        so never tune it by ``score``.
     tol : float, default=1e-6
         Tolerance of the solver, in standard units.
     max_iter : int, default=1000
@@ -38,15 +48,13 @@ class LogitNormalCompositional(CompositionalDensity):
         Mean of the centred log-ratios.
     covariance_ : ndarray of shape (n_parts, n_parts)
         Their regularised covariance. Its rows sum to 0.
-    couplings_ : ndarray of shape (n_parts, n_parts)
-        The network of direct links, without unit. Positive means that two parts rise together.
     interactions_ : ndarray of shape (n_parts, n_parts)
         The curvature of trading one log-share against another: the counterpart of the max-ent K.
     mean_ : ndarray of shape (n_parts,)
         Mean share of each part in the data.
     alpha_ : float
         The penalty used.
-    zero_replacement_ : float
+    zero_replacement_ : float or ndarray of shape (n_parts,)
         The share given to zeros.
     n_iter_ : int
     n_features_in_ : int
@@ -63,13 +71,14 @@ class LogitNormalCompositional(CompositionalDensity):
     """
 
     _auto_ridge, _auto_lasso = 2.0, 1.0
+    _part_labels: Any
 
     def __init__(
         self,
         alpha: float | str = "auto",
         *,
         l1_ratio: float = 0.0,
-        zero_replacement: float | str = "auto",
+        zero_replacement: Setting = "auto",
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> None:
@@ -79,37 +88,55 @@ class LogitNormalCompositional(CompositionalDensity):
         self.tol = tol
         self.max_iter = max_iter
 
+    @property
+    def couplings_(self) -> Floats:
+        """The network of direct links, without unit. Positive means that two parts rise together.
+
+        Of shape (n_parts, n_parts). Zeros count as unknown shares below a detection limit, not as
+        their replacement. That takes a second fit, which is made when this is first read.
+        """
+        check_is_fitted(self)
+        couplings, converged = self._network.result()
+        if not converged:
+            warn_unconverged(self)
+        return couplings
+
     def _fit(self, shares: Floats, weights: Floats | None) -> bool:
-        self.zero_replacement_ = learn_replacement(shares, self.zero_replacement)
-        self.location_, gaussian = self._solve(shares, weights)
-        self.covariance_ = gaussian.root @ gaussian.root.T
+        self.zero_replacement_ = learn_replacement(shares, self.zero_replacement, self._part_labels)
+        replaced, ties = self._replace(shares, weights)
+        scatter = log_ratio_scatter(np.log(replaced), weights)
+        if self.alpha_ == 0 and scatter.is_singular(scale=10.0):
+            self._refuse_unpenalised(shares)
+        solve = self._solver(shares, weights)
+        self._gaussian = gaussian = solve(floor_log_ratios(scatter, replaced, ties.tied, weights))
+        self.location_, self.covariance_ = scatter.mean, gaussian.root @ gaussian.root.T
         self.interactions_ = interactions_of(gaussian.whitener.T @ gaussian.whitener)
-        self.couplings_, self.n_iter_ = gaussian.couplings, gaussian.n_iter
-        self.mean_ = np.average(shares, axis=0, weights=weights)
-        self._gaussian = gaussian
+        self.mean_, self.n_iter_ = np.average(shares, axis=0, weights=weights), gaussian.n_iter
+        if ties.undetected is None or not has_couplings(shares.shape[1]):
+            self._network = _Network((gaussian.couplings, True))
+        else:
+            self._network = _Network(partial(_solve_network, solve, replaced, ties, weights))
         return gaussian.converged
 
     def _fit_network(self, shares: Floats, weights: Floats | None = None) -> tuple[Floats, bool]:
-        gaussian = self._solve(shares, weights)[1]
-        return gaussian.couplings, gaussian.converged
+        solve = self._solver(shares, weights)
+        return _solve_network(solve, *self._replace(shares, weights), weights)
 
     def _floored_scatter(self, shares: Floats) -> Scatter:
-        return self._scatters(shares, None)[1]
+        return _network_scatter(*self._replace(shares, None), None)
 
-    def _scatters(self, shares: Floats, weights: Floats | None) -> tuple[Scatter, Scatter]:
-        """Of the centred log-ratios, without and with floors."""
-        setting = getattr(self, "zero_replacement_", None)
-        replacement = setting or learn_replacement(shares, self.zero_replacement)
-        log_shares = np.log(replace_zeros(shares, replacement))
-        scatter = log_ratio_scatter(log_shares, weights)
-        return scatter, floor_log_ratios(scatter, shares, log_shares, weights)
+    def _replace(self, shares: Floats, weights: Floats | None) -> tuple[Floats, Ties]:
+        replacement = getattr(self, "zero_replacement_", None)
+        if replacement is None:
+            replacement = learn_replacement(shares, self.zero_replacement)
+        replaced = replace_zeros(shares, replacement)
+        return replaced, find_ties(replaced, weights, None if replaced is shares else shares == 0)
 
-    def _solve(self, shares: Floats, weights: Floats | None) -> tuple[Floats, Precision]:
-        scatter, floored = self._scatters(shares, weights)
+    def _solver(self, shares: Floats, weights: Floats | None) -> Callable[[Scatter], Precision]:
         alpha = self._penalty(shares, weights)
-        if alpha == 0 and scatter.is_singular(scale=10.0):
-            self._refuse_unpenalised(shares)
-        return scatter.mean, fit_precision(floored, alpha, self.l1_ratio, self.tol, self.max_iter)
+        return partial(
+            fit_precision, alpha=alpha, l1_ratio=self.l1_ratio, tol=self.tol, max_iter=self.max_iter
+        )
 
     def _log_density(self, shares: Floats) -> Floats:
         log_shares = np.log(replace_zeros(shares, self.zero_replacement_))
@@ -125,3 +152,38 @@ class LogitNormalCompositional(CompositionalDensity):
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         root = self._gaussian.root
         return softmax(self.location_ + rng.standard_normal((n_samples, root.shape[1])) @ root.T, 1)
+
+
+class _Network:
+    """Couplings and their convergence, put off until needed: a search by score never reads them."""
+
+    def __init__(self, state: tuple[Floats, bool] | Callable[[], tuple[Floats, bool]]) -> None:
+        self._state = state
+
+    def result(self) -> tuple[Floats, bool]:
+        state = self._state
+        if callable(state):
+            with one_blas_thread():
+                self._state = state = state()
+        return state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Network, (self.result(),)  # So that a saved model does not hold the table.
+
+
+def _solve_network(
+    solve: Callable[[Scatter], Precision], shares: Floats, ties: Ties, weights: Floats | None
+) -> tuple[Floats, bool]:
+    gaussian = solve(_network_scatter(shares, ties, weights))
+    return gaussian.couplings, gaussian.converged
+
+
+def _network_scatter(shares: Floats, ties: Ties, weights: Floats | None) -> Scatter:
+    """The floored scatter of the log-ratios, with the undetected shares taken as unknown."""
+    undetected, tied = ties
+    if undetected is None or tied is None:
+        scatter = log_ratio_scatter(np.log(shares), weights)
+    else:
+        scatter = censored_scatter(shares, undetected, weights)
+        tied = None if tied is undetected else tied & ~undetected
+    return floor_log_ratios(scatter, shares, tied, weights)

@@ -21,10 +21,9 @@ from skcompo._simplex.scatter import (
     floor_shares,
     share_scale,
     share_scatter,
-    smallest_sd,
     total_weight,
 )
-from skcompo._simplex.verdict import looks_plausible, reproduces
+from skcompo._simplex.verdict import floors_matter, looks_plausible, reproduces
 from skcompo._typing import Floats, Seed
 
 # A pseudolikelihood that suits its data is all but solved after this many iterations.
@@ -130,7 +129,7 @@ def by_likelihood(problem: Problem) -> Fit:
 def by_either(problem: Problem) -> Fit:
     """The pseudolikelihood if its density reproduces the data, and otherwise the likelihood."""
     data = problem.scatter
-    if problem.l1_ratio > 0 or problem.is_singular or np.any(data.sd < smallest_sd(data.mean)):
+    if problem.l1_ratio > 0 or problem.is_singular or floors_matter(problem.floored, data):
         return by_likelihood(problem)
     fit = by_pseudolikelihood(problem, min(_TRIAL_ITERATIONS, problem.max_iter))
     if not fit.converged and _can_be_trusted(fit) and looks_plausible(fit.density, data):

@@ -1,20 +1,24 @@
 """Means and covariances of a table, with the floors that keep rare parts from costing too much.
 
 A part that is absent, rare or constant in the training rows would get a density so narrow that
-one new count cost thousands of nats. Each floor is worth less than one observation.
+one new count cost thousands of nats. Each floor fades as the part is seen to vary.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from skcompo._simplex.exponent import deviations
 from skcompo._simplex.linalg import cholesky
+from skcompo._simplex.ties import RELATIVE_SD_FLOOR, find_ties, is_minor
 from skcompo._typing import Booleans, Floats
 
-# No share is taken to be steadier than this, relative to its size; likewise for log-ratios.
-_RELATIVE_SD_FLOOR = 1e-4
+# A tied part's own spread is believed once it has left the tie in about this many rows.
+_CONVINCING_ROWS = 10
+# The SD of the logarithm of a share that is known only by its replacement.
+_LOG_DOUBT = 0.5
 # The floors move no mean by more than about this many SDs.
 _MOST_SHIFT = 0.06
 # Keeps squares and their inverses within the range of a float.
@@ -46,14 +50,14 @@ class Scatter:
 
 
 def share_scatter(shares: Floats, weights: Floats | None) -> Scatter:
-    mean = _mean(shares, weights)
+    mean = mean_of(shares, weights)
     return Scatter(mean, _covariance(deviations(shares, mean), weights))
 
 
 def log_ratio_scatter(log_shares: Floats, weights: Floats | None) -> Scatter:
     """Of the centred log-ratios."""
     log_ratios = log_shares - np.einsum("ij->i", log_shares)[:, None] / log_shares.shape[1]
-    mean = _mean(log_ratios, weights)
+    mean = mean_of(log_ratios, weights)
     log_ratios -= mean
     return Scatter(mean, _covariance(log_ratios, weights))
 
@@ -68,23 +72,28 @@ def share_scale(mean: Floats) -> Floats:
 
 
 def smallest_sd(mean: Floats) -> Floats:
-    return _RELATIVE_SD_FLOOR * share_scale(mean)
+    return RELATIVE_SD_FLOOR * share_scale(mean)
 
 
 def floor_shares(scatter: Scatter, shares: Floats, weights: Floats | None) -> Scatter:
-    """Allow for parts turning up where they were not seen, and for constant parts moving."""
+    """Allow for parts turning up where they were not seen, and for steady parts moving."""
     mean, extra = np.maximum(scatter.mean, _SMALLEST_MEAN), np.zeros_like(scatter.mean)
-    seen = _detected(shares)
-    if seen is not None:
+    tied = find_ties(shares, weights).tied
+    if tied is not None:
+        departures, n_rows = _departures(shares, tied, weights), total_weight(shares, weights)
         # What each part can give up to make room, without its own moments changing much.
         slack = np.minimum(scatter.sd + smallest_sd(mean), mean)
-        if np.count_nonzero(scatter.mean) == 1:
-            slack += _RELATIVE_SD_FLOOR * mean  # The only part present has no spread to go by.
-        chance, size = _appearances(shares, seen, weights, mean)
+        if not departures.counts.any():  # Identical rows have no spread to go by.
+            slack += np.clip(n_rows**-0.5, RELATIVE_SD_FLOOR, 0.5) * mean
+        budget = 0.1 * np.sum(np.maximum(scatter.sd, slack) ** 2)
+        chance, size = _appearances(departures, shares, tied, weights, mean)
         mean_excess = chance @ size / (_MOST_SHIFT * slack.sum())
-        variance_excess = chance @ size**2 / (0.1 * np.sum(np.maximum(scatter.sd, slack) ** 2))
-        size /= max(1.0, mean_excess, np.sqrt(variance_excess))
-        gain, extra = chance * size, chance * size**2
+        size /= max(1.0, mean_excess, np.sqrt(chance @ size**2 / budget))
+        gain = chance * size
+        # Around a positive value the tail is Gaussian, unless the SD is near that value itself.
+        doubt = np.minimum(_CONVINCING_ROWS * departures.doubt, 1)
+        lacking = np.maximum(doubt * share_scale(departures.value) ** 2 - scatter.sd**2, 0)
+        extra = gain * size + np.minimum(lacking, budget / max(doubt @ (lacking > 0), 1))
         mean = mean / (1 + gain.sum() * slack / (slack.sum() * mean)) + gain
         mean /= mean.sum()
     extra += smallest_sd(mean) ** 2
@@ -92,72 +101,62 @@ def floor_shares(scatter: Scatter, shares: Floats, weights: Floats | None) -> Sc
     return Scatter(mean, _add_variances(scatter.covariance, extra, slack / slack.sum()))
 
 
+class _Departures(NamedTuple):
+    """How each part leaves the share at which it is tied."""
+
+    value: Floats
+    counts: Floats  # The rows in which it is elsewhere.
+    doubt: Floats  # The fraction of rows in which it is tied, over one more than ``counts``.
+    chance: Floats  # That it leaves in a way not yet seen.
+
+
+def _departures(shares: Floats, tied: Booleans, weights: Floats | None) -> _Departures:
+    n_rows = total_weight(tied, weights)
+    marks = tied.astype(np.float64)
+    n_tied = _sum(marks, weights)
+    counts = n_rows - n_tied if weights is None else _sum(~tied, weights)
+    value = _sum(np.multiply(marks, shares, out=marks), weights) / np.where(n_tied > 0, n_tied, 1)
+    doubt = n_tied / n_rows / (1 + counts)
+    return _Departures(value, counts, doubt, doubt / max(n_rows, 2))
+
+
 def _appearances(
-    shares: Floats, seen: Booleans, weights: Floats | None, mean: Floats
+    departures: _Departures, shares: Floats, tied: Booleans, weights: Floats | None, mean: Floats
 ) -> tuple[Floats, Floats]:
-    """How likely each part is to turn up where it was missing, and with what share."""
-    chance, counts = _chance_of_appearing(seen, weights)
-    totals = _sum(shares * seen, weights)
-    typical = _typical(totals, counts, chance, fallback=mean[counts > 0].min())
+    """How likely each part is to turn up where it was missing, and with how much more."""
+    chance, counts = departures.chance * is_minor(departures.value), departures.counts
+    totals = np.abs(_sum(shares * ~tied, weights) - counts * departures.value)
+    fallback = mean.min(where=counts > 0, initial=mean.max())
     # A zero in a trace part must not move it by the size of the major ones. This multiple of its
     # own share, when detected, moves its mean by at most _MOST_SHIFT.
     own = np.divide(totals, counts, out=np.full_like(totals, np.inf), where=counts > 0)
-    most = 2 * _MOST_SHIFT * np.sqrt(total_weight(shares, weights)) * (own - shares.min())
-    return chance, np.minimum(typical, most)
+    most = 2 * _MOST_SHIFT * np.sqrt(total_weight(shares, weights)) * own
+    return chance, np.minimum(_typical(totals, counts, chance, fallback), most)
 
 
 def floor_log_ratios(
-    scatter: Scatter, shares: Floats, log_shares: Floats, weights: Floats | None
+    scatter: Scatter, shares: Floats, tied: Booleans | None, weights: Floats | None
 ) -> Scatter:
-    """The same allowance for log-ratios. ``log_shares`` has its zeros replaced."""
-    n_parts, covariance = len(scatter.mean), scatter.covariance
-    extra = np.full(n_parts, _RELATIVE_SD_FLOOR**2)
-    seen = _detected(shares)
-    if seen is not None:
-        chance, counts = _chance_of_appearing(seen, weights)
-        jumps = _sum((log_shares - log_shares[~seen].max()) ** 2 * seen, weights)
-        typical = _typical(jumps, counts, chance, fallback=jumps.sum() / counts.sum())
+    """The same allowance for log-ratios. ``shares`` has its zeros replaced."""
+    extra = np.full(len(scatter.mean), RELATIVE_SD_FLOOR**2)
+    if tied is not None:
+        value, counts, doubt, chance = _departures(shares, tied, weights)
+        minor = is_minor(value)
+        steps = np.log(shares)
+        steps -= np.log(np.maximum(value, _SMALLEST_MEAN))
+        steps *= ~tied
+        jumps = _sum(np.square(steps, out=steps), weights)
+        typical = _typical(jumps, counts, chance * minor, fallback=0.0)
         # A part never seen may well turn up a thousand times below or above its replacement.
-        extra += chance * np.where(counts > 0, typical, max(typical, np.log(1000) ** 2))
-        rare = counts < min(3, total_weight(shares, weights) / 2)
-        if rare.any() and not rare.all():
-            covariance = _untie(scatter, log_shares, rare, weights)
-    even = np.full(n_parts, 1 / n_parts)
-    return Scatter(scatter.mean, _add_variances(covariance, extra, even))
+        squared_jump = np.where(counts > 0, typical, max(typical, np.log(1000) ** 2))
+        extra += np.where(minor, chance * squared_jump + doubt * _LOG_DOUBT**2, chance)
+    return add_log_variances(scatter, extra)
 
 
-def _untie(scatter: Scatter, log_shares: Floats, rare: Booleans, weights: Floats | None) -> Floats:
-    """The covariance of the log-ratios, with the rare parts independent of all others.
-
-    A column of replacements is constant, so its ratio to any part would mirror that part and show
-    as a strong link. Instead it follows the row's level, as estimated from the common parts.
-    """
-    precisions = ~rare / (scatter.sd**2 + _RELATIVE_SD_FLOOR**2)
-    level = log_shares @ precisions / precisions.sum()
-    covariance = log_ratio_scatter(log_shares + np.outer(level, rare), weights).covariance
-    # The rare parts share the error of that estimate, and each keeps the spread that it had.
-    shared, spread = rare - rare.mean(), _mean((level - _mean(level, weights)) ** 2, weights)
-    covariance += np.outer(shared, shared) / precisions.sum()
-    return _add_variances(covariance, rare * spread, np.full(len(rare), 1 / len(rare)))
-
-
-def _detected(shares: Floats) -> Booleans | None:
-    """Which entries are above the detection limit; None if all are.
-
-    Zeros that were replaced upstream show as one smallest value shared by several parts.
-    """
-    smallest = shares.min()
-    seen = shares > smallest * (1 + 1e-9)
-    if smallest == 0:
-        return seen
-    parts_at_limit = np.unique(np.flatnonzero(~seen) % shares.shape[1])
-    return seen if len(parts_at_limit) > 1 and seen.any() else None
-
-
-def _chance_of_appearing(seen: Booleans, weights: Floats | None) -> tuple[Floats, Floats]:
-    n_rows = total_weight(seen, weights)
-    counts, zeros = _sum(seen, weights), _sum(~seen, weights)
-    return zeros / n_rows / max(n_rows, 2) / (1 + counts), counts
+def add_log_variances(scatter: Scatter, extra: Floats) -> Scatter:
+    """The centred log-ratios' scatter after independent noise in each part's logarithm."""
+    even = np.full(len(extra), 1 / len(extra))
+    return Scatter(scatter.mean, _add_variances(scatter.covariance, extra, even))
 
 
 def _typical(totals: Floats, counts: Floats, chance: Floats, fallback: float) -> float:
@@ -176,7 +175,7 @@ def _sum(rows: Floats | Booleans, weights: Floats | None) -> Floats:
     return (np.ones(len(rows)) if weights is None else weights) @ rows
 
 
-def _mean(rows: Floats, weights: Floats | None) -> Floats:
+def mean_of(rows: Floats | Booleans, weights: Floats | None) -> Floats:
     return _sum(rows, weights) / total_weight(rows, weights)
 
 

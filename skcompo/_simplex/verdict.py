@@ -15,6 +15,11 @@ def reproduces(density: Density, data: Scatter) -> bool:
     return looks_plausible(density, data) and _misfit(*density.integral[2:], data) <= 1
 
 
+def floors_matter(floored: Scatter, data: Scatter) -> bool:
+    """Whether a density with the data's own spreads would be too narrow for some part."""
+    return bool(np.any(floored.sd > (1 + _SPREAD_TOLERANCE) * data.sd))
+
+
 def looks_plausible(density: Density, data: Scatter) -> bool:
     """False if the density is far off. This much can be told from an unfinished fit."""
     if density.concave:

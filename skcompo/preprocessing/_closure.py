@@ -8,7 +8,7 @@ from sklearn.utils import check_scalar
 
 from skcompo._composition import close_rows, close_sparse_rows
 from skcompo._typing import Floats, Table
-from skcompo._zeros import learn_replacement, replace_zeros
+from skcompo._zeros import Setting, learn_replacement, replace_zeros
 from skcompo.preprocessing._base import PartsTransformer
 
 
@@ -46,19 +46,27 @@ class Closure(PartsTransformer):
 class ZeroReplacer(PartsTransformer):
     """Close each row to 1, and give its zeros a small share.
 
-    A row with z zeros has each set to δ and its other parts multiplied by ``1 - zδ``, which keeps
-    the ratios between them. Where zδ would exceed ½, that row uses ``δ = 1 / (2z)``.
+    Each zero is set to δ, and the row's other parts shrink to make room, which keeps the ratios
+    between them. Where a row's δs would add up to more than ½, they are scaled down to that.
     :class:`~skcompo.LogitNormalCompositional` replaces zeros by the same rule.
 
     Parameters
     ----------
-    replacement : "auto" or float, default="auto"
-        δ, as a share of the closed row. "auto" is 0.65 times the smallest positive share seen in
-        ``fit``. Do not tune it by a density's ``score``, which rewards piling zeros on one value.
+    replacement : "auto", "per_part", float, array-like or mapping, default="auto"
+        δ, as a share of the closed row. Do not tune it by a density's ``score``, which rewards
+        piling zeros on one value.
+
+        - "auto": 0.65 times the smallest positive share seen in ``fit``. It suits counts, and
+          warns if that is far below all that a part with zeros otherwise shows.
+        - "per_part": 0.65 times each part's own smallest positive share, or the table's for a part
+          never seen. It suits measurements, where each part has its own detection limit.
+        - A float, or an array of one share for each part.
+        - A dict or Series from column labels (positions, if there are none) to shares. The
+          parts that it leaves out follow "per_part".
 
     Attributes
     ----------
-    replacement_ : float
+    replacement_ : float or ndarray of shape (n_parts,)
         The δ in use.
 
     Examples
@@ -69,14 +77,14 @@ class ZeroReplacer(PartsTransformer):
            [0.25, 0.25, 0.5 ]])
     """
 
-    def __init__(self, replacement: str | float = "auto") -> None:
+    def __init__(self, replacement: Setting = "auto") -> None:
         self.replacement = replacement
 
     def _read(self, X: Table, *, reset: bool) -> Floats:
         return close_rows(super()._read(X, reset=reset), X)
 
     def _learn(self, values: Floats) -> None:
-        self.replacement_ = learn_replacement(values, self.replacement)
+        self.replacement_ = learn_replacement(values, self.replacement, self._part_labels)
 
     def _apply(self, values: Floats, X: Table) -> Floats:
         return replace_zeros(values, self.replacement_)

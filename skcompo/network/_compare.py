@@ -25,11 +25,13 @@ from skcompo.network._refitting import (
     read_labels,
     with_penalty,
 )
-from skcompo.network._relabelling import Design
+from skcompo.network._relabelling import Design, Split
 from skcompo.network._unshrunk import contrast, contrast_penalty
 
 _FEWEST_ROWS = 3
 _ZERO_GAP = 0.05
+# Beyond this share of a variance, what is left after subtracting it is too uncertain to use.
+_MOST_THINNING_NOISE = 0.75
 
 
 @one_blas_thread()
@@ -65,7 +67,8 @@ def compare(
         The condition of each row: two distinct labels.
     groups : array-like of shape (n_samples,), default=None
         The subject, site or cage of each row. A group changes condition as a whole. One that was
-        measured under both conditions has the two swapped instead, as in a paired test.
+        measured under both conditions has the two swapped instead, as in a paired test. Groups
+        may differ in their numbers of rows, within a condition and between the two.
     strata : array-like of shape (n_samples,), default=None
         The batch or matched set of each row. Conditions are exchanged only within one.
     n_permutations : int, default=199
@@ -116,18 +119,21 @@ def compare(
     first, second = repeater.record(gather(fits)).astype(np.float64)
 
     seeds = make_generator(random_state).integers(2**63, size=n_permutations).tolist()
-    test = for_resampling(study), contrast_penalty(n_smaller, len(study.names)), design
-    observed = repeater.record(_relabelled_contrast(*test, study.shares, None))
+    test = for_resampling(study), contrast_penalty(n_smaller, len(study.names))
+    (observed,) = repeater.record(_contrasts(*test, [study.shares], [design.observed()]))
     aligned = _align_abundances(study.shares, design, seeds)
-    permuted = repeater.run(_relabelled_contrast, (*test, aligned), seeds, "Permutations")
+    arguments = *test, design, [aligned, study.shares]
+    drawn = repeater.run(_drawn_contrasts, arguments, seeds, "Permutations")
     repeater.warn_if_unconverged()
 
-    scores, p_values, q_values = _pooled_test(np.vstack([observed, permuted[:, 0]]))
+    permuted = drawn[:, 0]
+    tested = observed if design.is_even else _match_to_permutations(drawn[:, 1], permuted)
+    scores, p_values, q_values = _pooled_test(np.vstack([tested, permuted]))
     values = {
         f"coupling_{conditions[0]}": first,
         f"coupling_{conditions[1]}": second,
         "difference": second - first,
-        "statistic": observed[0].astype(np.float64),
+        "statistic": observed.astype(np.float64),
         "p_value": p_values,
         "q_value": q_values,
         "significant": q_values <= fdr * (1 + 1e-12),
@@ -195,11 +201,31 @@ def _warn_if_zeros_differ(fractions: Floats, in_second: Booleans, conditions: li
         )
 
 
-def _relabelled_contrast(
-    density: Any, alpha: float, design: Design, shares: Floats, seed: int | None
+def _contrasts(density: Any, alpha: float, tables: list[Floats], splits: list[Split]) -> Refits:
+    return gather(
+        [
+            contrast(density, shares[first], shares[second], alpha)
+            for shares, (first, second) in zip(tables, splits, strict=False)
+        ]
+    )
+
+
+def _drawn_contrasts(
+    density: Any, alpha: float, design: Design, tables: list[Floats], seed: int
 ) -> Refits:
-    in_second = design.draw(seed)
-    return gather([contrast(density, shares[~in_second], shares[in_second], alpha)])
+    return _contrasts(density, alpha, tables, design.draw(seed))
+
+
+def _match_to_permutations(thinned: Floats, permuted: Floats) -> Floats:
+    """The mean of the thinned contrasts, stretched to the variance of a permuted one.
+
+    If nothing differs, each thinned contrast is distributed as a permuted one. Their mean uses all
+    the rows: it keeps that expectation, and sheds the variance that they show among themselves.
+    """
+    centre, shed = permuted.mean(axis=0), thinned.var(axis=0) / (permuted.var(axis=0) + 1e-30)
+    # A pair's own ratio is noisy, and too high a one makes a false discovery.
+    kept = 1 - np.minimum(shed, min(np.median(shed), _MOST_THINNING_NOISE))
+    return centre + (thinned.mean(axis=0) - centre) / np.sqrt(kept)
 
 
 def _align_abundances(shares: Floats, design: Design, seeds: list[int]) -> Floats:
@@ -213,11 +239,18 @@ def _align_abundances(shares: Floats, design: Design, seeds: list[int]) -> Float
     logs -= logs.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
     logs *= present
     scale = np.maximum(np.sum(logs**2, axis=0), 1e-12)
-    shifts = np.array([np.sum((design.draw(seed) @ logs) ** 2 / scale) for seed in [None, *seeds]])
-    if np.mean(shifts[1:] >= shifts[0] * (1 - 1e-9)) > 0.01:
+
+    def shift(split: Split) -> float:
+        first, second = (np.bincount(rows, minlength=len(logs)) / len(rows) for rows in split)
+        return float(np.sum(((second - first) @ logs) ** 2 / scale))
+
+    shifts = np.array([[shift(split) for split in design.draw(seed)] for seed in seeds])
+    # Thinning adds as much to the observed shift as it does to the permuted ones.
+    observed = shift(design.observed()) if design.is_even else shifts[:, 1]
+    if np.mean(shifts[:, 0] >= observed * (1 - 1e-9)) > 0.01:
         return shares
-    in_second, aligned = design.draw(None), shares.copy()
-    for rows in (~in_second, in_second):
+    aligned = shares.copy()
+    for rows in design.observed():
         aligned[rows] /= np.exp(logs[rows].sum(axis=0) / np.maximum(present[rows].sum(axis=0), 1))
     return close_rows(aligned)
 

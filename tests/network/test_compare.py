@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
-from benchmarks.network_inference import study
+from benchmarks.network_inference import RAGGED, study
 from skcompo import LogitNormalCompositional
 from skcompo.network import compare
 from skcompo.preprocessing import ZeroReplacer
@@ -16,12 +16,44 @@ HALVES = np.repeat(["control", "treated"], 30)
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"sizes": (15, 80), "shift": 2.0}, {"sizes": (10, 10), "copies": 6}], ids=str
+    "options",
+    [{}, {"sizes": (15, 80), "shift": 2.0}, {"sizes": (10, 10), "visits": (6, 6)}],
+    ids=str,
 )
 def test_false_discoveries_are_rare_when_networks_are_the_same(options):
     false = [study("logit-normal", seed, n_parts=6, **options)[0] for seed in range(20)]
     # At a true rate of 0.1, six or more of twenty has a chance of 1%.
     assert sum(false) <= 5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"visits": (1, 10), "correlation": 0.0, "paired": True},
+        {"visits": (1, 10), "correlation": 0.3, "sizes": (12, 36)},
+        {"visits": (1, 10), "correlation": 0.0, "batches": True},
+        {"visits": RAGGED, "correlation": 0.9, "paired": True},
+    ],
+    ids=["paired", "unpaired", "strata", "ragged"],
+)
+def test_unequal_numbers_of_visits_are_not_a_difference(options):
+    options = {"sizes": (24, 24), "n_parts": 8, **options}
+    assert sum(study("logit-normal", seed, **options)[0] for seed in range(20)) <= 5
+
+
+def test_extra_visits_add_power():
+    def found(visits):
+        options = {"sizes": (40, 40), "n_parts": 12, "n_changed": 2, "correlation": 0.0}
+        return np.mean([study("logit-normal", s, visits=visits, **options)[1] for s in range(12)])
+
+    assert found((1, 8)) >= found((1, 1)) + 0.15
+
+
+def test_a_single_pair_of_uneven_units_gives_no_discovery():
+    groups = np.r_[0, np.arange(3), np.zeros(56)]  # Only subject 0 has both conditions.
+    with pytest.warns(UserWarning, match="only 2 ways"):
+        table = compare(MODEL, NOISE, np.arange(60) > 3, groups=groups, n_permutations=19)
+    assert np.isfinite(table.q_value).all() and not table.significant.any()
 
 
 @pytest.mark.parametrize("model", ["logit-normal", "max-ent"])

@@ -27,7 +27,7 @@ from skcompo.network._refitting import (
     read_labels,
     with_penalty,
 )
-from skcompo.network._unshrunk import interval_penalty, unshrunk_couplings
+from skcompo.network._unshrunk import has_twin_edges, interval_penalty, unshrunk_couplings
 
 _FEWEST_UNITS = 4
 _STARS_SUBSAMPLES = 20
@@ -45,9 +45,10 @@ class Stability:
         Every pair of parts, most often selected first, with these columns:
 
         - ``source``, ``target``, ``coupling``: as in :func:`edges`, from the whole table.
-        - ``lower``, ``upper``: a confidence interval for the coupling that unlimited data would
-          give. It allows for the penalty's shrinkage, so it often lies to one side of
-          ``coupling``. Each interval holds for its own pair, not for all at once.
+        - ``lower``, ``upper``: a confidence interval for the pair's link in the sparsest network
+          that unlimited data would allow, and for its coupling with such data. It allows for the
+          penalty's shrinkage and smearing, so it often lies to one side of ``coupling``. Each
+          interval holds for its own pair, not for all at once.
         - ``frequency``: the share of resamples in which the estimator's L1 penalty keeps the
           pair. A ridge keeps every pair, so there it repeats ``stars_frequency``.
         - ``stars_frequency``: the same under the L1 penalty ``alpha``.
@@ -99,7 +100,7 @@ def stability(
         The level of the intervals.
     alphas : array-like, default=None
         The penalties for StARS to choose from. By default it descends from an empty network in
-        steps of 15% until the network turns unstable.
+        steps of 15% until noise makes the network unstable.
     max_instability : float, default=0.05
         The most that StARS tolerates of the chance that two subsamples disagree on a pair,
         averaged over pairs.
@@ -134,6 +135,14 @@ def stability(
     refuse_other_row_order(X, groups=groups)
     study = prepare_study(estimator, X)
     units = _read_units(groups, len(study.shares))
+    if has_twin_edges(len(study.names)):
+        warnings.warn(
+            "With four parts, an edge fits exactly as well as one between the other two parts. "
+            "The intervals allow for both, so they include 0; the frequencies show only the one "
+            "that the penalty prefers.",
+            UserWarning,
+            stacklevel=3,
+        )
     rng, repeater = make_generator(random_state), Repeater(n_jobs, verbose)
     stars_seeds = rng.integers(2**63, size=_STARS_SUBSAMPLES).tolist()
     seeds = rng.integers(2**63, size=n_resamples).tolist()
@@ -141,8 +150,10 @@ def stability(
     density, n_units = study.density, int(units.max()) + 1
     half = (n_units + 1) // 2
     fixed, light = for_resampling(study), interval_penalty(*study.shares.shape)
-    whole = repeater.record(_refit_twice(fixed, light, study.shares, units, n_units, 0))
-    halves = repeater.run(_refit_twice, (fixed, light, study.shares, units, half), seeds, "Halves")
+    whole = repeater.record(_refit_for_intervals(fixed, light, study.shares, units, n_units, 0))
+    halves = repeater.run(
+        _refit_for_intervals, (fixed, light, study.shares, units, half), seeds, "Halves"
+    )
 
     alpha, path = _stars(study, units, grid, max_instability, stars_seeds, repeater)
     sparse = with_penalty(fixed, alpha, density.l1_ratio or 1.0)
@@ -195,24 +206,21 @@ def _refit(density: Any, shares: Floats, units: Integers, size: int, seed: int) 
     return gather([density._fit_network(_subsample(shares, units, size, seed))])
 
 
-def _refit_twice(
+def _refit_for_intervals(
     density: Any, light: float, shares: Floats, units: Integers, size: int, seed: int
 ) -> Refits:
     """A subsample's couplings under the density's own penalty, and with next to none."""
     rows = _subsample(shares, units, size, seed)
-    if getattr(density, "method_", None) == "pseudolikelihood":
-        unshrunk = with_penalty(density, min(light, density.alpha))._fit_network(rows)
-    else:
-        unshrunk = unshrunk_couplings(density, rows, light)
-    return gather([density._fit_network(rows), unshrunk])
+    return gather([density._fit_network(rows), *unshrunk_couplings(density, rows, light)])
 
 
 def _intervals(
     whole: Floats, halves: Floats, size: int, n_units: int, confidence: float
 ) -> tuple[Floats, Floats]:
-    """Span the intervals of the penalised fit and of the lightly penalised one.
+    """Span the intervals of the penalised fit, the lightly penalised one, and its sparsest form.
 
     The first alone would miss strong edges, which the penalty shrinks by more than their error.
+    The first two would miss absent edges, over which a ridge smears their parts' real ones.
     """
     # Subsamples share rows with the whole table, which narrows their spread by this factor.
     errors = halves.std(axis=0, ddof=1, dtype=np.float64) * np.sqrt(size / (n_units - size))
@@ -235,20 +243,25 @@ def _stars(
     seeds: list[int],
     repeater: Repeater,
 ) -> tuple[float, Table]:
-    """The smallest penalty at which the network, and every sparser one, is stable."""
+    """The smallest penalty at which the network is stable, before noise unsettles it."""
     n_units, l1_ratio = int(units.max()) + 1, study.density.l1_ratio or 1.0
     size = int(min(10 * np.sqrt(n_units), 0.8 * n_units))
     path: list[tuple[float, float, float]] = []
-    n_stable = 0
+    # Above this penalty a subsample keeps few pairs by chance, so instability comes from real
+    # edges on their way in, and passes. With few pairs, one such edge is enough to cause it.
+    noise_level = 2 / np.sqrt(size) / l1_ratio
+    n_stable, is_over = 0, False
     for alpha in _STARS_GRID / l1_ratio if grid is None else grid:
         arguments = with_penalty(for_resampling(study), alpha, l1_ratio), study.shares, units, size
         couplings = repeater.run(_refit, arguments, seeds, f"StARS, alpha={alpha:.3g}")
         frequency = np.mean(couplings != 0, axis=0)
         instability = np.mean(2 * frequency * (1 - frequency))
-        if instability <= max_instability and n_stable == len(path):
-            n_stable += 1
+        is_stable, follows_on = instability <= max_instability, n_stable == len(path)
         path.append((float(alpha), instability, frequency.sum()))
-        if grid is None and n_stable < len(path):
+        if is_stable and not is_over and (follows_on or alpha >= noise_level):
+            n_stable = len(path)
+        is_over |= n_stable < len(path) and alpha < noise_level
+        if grid is None and is_over:
             break
     chosen = path[max(n_stable - 1, 0)][0]
     if n_stable in (0, len(path)) or (grid is not None and n_stable == 1):

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::skcompo.exceptions.PoorFitWarning",
     "ignore::sklearn.exceptions.ConvergenceWarning",
     "ignore:StARS chose",
+    "ignore:With four parts",
+    "ignore:Zeros are replaced",
     "ignore:The share of zeros",
     "ignore:.*too few to find",
 )

@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
+from benchmarks.network_inference import positions, sparse_couplings
 from skcompo import CompositionalMaxEnt, LogitNormalCompositional
 from skcompo.datasets import make_logit_normal, make_maxent
 from skcompo.network import edges, stability
@@ -16,8 +17,12 @@ TRUTH = make_logit_normal(300, 20, graph="band", n_edges=6, random_state=0)
 QUICK = {"n_resamples": 20, "alphas": [2, 1, 0.05]}
 
 
-def positions(table):
-    return tuple(table[end].str[1:].astype(int).to_numpy() for end in ("source", "target"))
+def linked_pairs(n_parts, n_edges, correlation):
+    """Parts 0 and 1 are linked, then 2 and 3, and so on; all else is independent."""
+    logs = np.random.default_rng(0).normal(size=(1000, n_parts))
+    first, second = (logs[:, start : 2 * n_edges : 2] for start in (0, 1))
+    second[:] = correlation * first + np.sqrt(1 - correlation**2) * second
+    return np.exp(0.2 * logs)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -37,6 +42,45 @@ def test_intervals_cover_despite_heavy_shrinkage(density, make, l1_ratio):
         clear += list((table.lower * table.upper > 0)[is_edge])
     assert np.mean(covered) >= 0.85
     assert np.mean(clear) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("model", "make"),
+    [
+        (LogitNormalCompositional(), make_logit_normal),
+        (CompositionalMaxEnt(method="likelihood"), make_maxent),
+        (CompositionalMaxEnt(method="pseudolikelihood"), make_maxent),
+        (CompositionalMaxEnt(l1_ratio=1), make_maxent),
+    ],
+)
+def test_intervals_cover_the_generating_network(model, make):
+    covered, is_edge = [], []
+    for seed in range(6):
+        truth = make(3000, 8, n_edges=3, spread=0.2, unevenness=1.0, random_state=seed)
+        table = stability(model, truth.data, **QUICK).edges
+        value = sparse_couplings(truth)[positions(table)]
+        covered += list((table.lower <= value) & (value <= table.upper))
+        is_edge += list(value != 0)
+    assert np.mean(covered, where=np.logical_not(is_edge)) >= 0.9
+    assert np.mean(covered, where=is_edge) >= 0.85
+
+
+@pytest.mark.parametrize("correlation", [0.7, -0.7])
+def test_four_parts_give_one_stable_edge_and_intervals_that_allow_its_twin(correlation):
+    with pytest.warns(UserWarning, match="With four parts") as caught:
+        table = stability(LogitNormalCompositional(), linked_pairs(4, 1, correlation)).edges
+    assert caught[0].filename == __file__
+    twins = (table.source + table.target).isin(["x0x1", "x2x3"])
+    assert twins[table.stars_frequency >= 0.8].tolist() == [True]
+    assert (table.lower * table.upper <= 0).all()
+    assert ((table.lower + table.upper)[twins] * np.sign(correlation) > 0.3).all()
+
+
+@pytest.mark.parametrize(("n_parts", "n_edges"), [(5, 0), (5, 1), (6, 3), (8, 4)])
+def test_stars_looks_past_real_edges_that_enter_together(n_parts, n_edges):
+    table = stability(LASSO, linked_pairs(n_parts, n_edges, 0.6), n_resamples=20).edges
+    stable = table[table.stars_frequency >= 0.8]
+    assert set(zip(*positions(stable), strict=True)) == {(2 * k, 2 * k + 1) for k in range(n_edges)}
 
 
 def test_interval_width_is_the_sampling_error():

@@ -13,7 +13,10 @@ from skcompo.information._folds import code_of_each_group
 from skcompo.information._table import Layout
 
 _SIDE_BINS = 10
-_FALSE_OFFSETS = 0.05  # How often wells without offsets are moved whole, which only costs power.
+# How often wells without offsets may be moved whole. That costs power, if they are few.
+_FALSE_OFFSETS = 0.25
+_FALSE_OFFSETS_IF_FEW = 0.05
+_ENOUGH_FREEDOM = 6
 
 
 def stimulus_units(cells: Cells, layout: Layout) -> tuple[Integers, Integers]:
@@ -55,7 +58,8 @@ def _has_well_offsets(cells: Cells, groups: Integers) -> bool:
     between_df, within_df = len(first) - replicate.max() - 1 - rank, len(wells) - len(first)
     if min(between_df, within_df) < 1:
         return False
-    limit = fdtri(between_df, within_df, 1 - _FALSE_OFFSETS / cells.n_responses)
+    level = _FALSE_OFFSETS if between_df >= _ENOUGH_FREEDOM else _FALSE_OFFSETS_IF_FEW
+    limit = fdtri(between_df, within_df, 1 - level / cells.n_responses)
     rounding = 1e-12 * responses.var(axis=0)
     return bool(np.any(between / between_df > limit * within / within_df + rounding))
 

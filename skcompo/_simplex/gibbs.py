@@ -104,9 +104,12 @@ def follow_lines(
         for move in range(len(directions)):
             rise = curve = 0.0
             for k in range(size):
+                rise += slope[k] * directions[move, k]
+                curve -= 0.5 * pulls[move, k] * directions[move, k]
+            # Apart from the sums: a loop that stores is vectorised or not by where its arrays lie,
+            # which would change their order from run to run.
+            for k in range(size):
                 direction = directions[move, k]
-                rise += slope[k] * direction
-                curve -= 0.5 * pulls[move, k] * direction
                 reciprocal[k] = 1 / direction if abs(direction) > 1e-200 else 1e200
             for chain in range(first, min(first + _BLOCK, len(states))):
                 # Compared as unsigned integers, floats sort with the negative ones last, and a

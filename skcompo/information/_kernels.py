@@ -164,10 +164,9 @@ def _logistic_loss(
     weights, gradient = coef.reshape(len(design), -1), slope.reshape(len(design), -1)
     m = weights.shape[1]
     scores, top, total = np.empty((m, _BLOCK)), np.empty(_BLOCK), np.empty(_BLOCK)
-    loss = 0.0
     for k in range(len(coef)):
         slope[k] = penalty[k] * coef[k]
-        loss += 0.5 * slope[k] * coef[k]
+    loss = 0.5 * _dot(slope, coef, len(coef))
     for start in range(0, len(codes), _BLOCK):
         own, counted = codes[start : start + _BLOCK], used[start : start + _BLOCK]
         n = len(own)

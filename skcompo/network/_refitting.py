@@ -17,6 +17,7 @@ from sklearn.utils import check_scalar
 from skcompo._composition import close_rows, read_numbers, refuse_missing_labels
 from skcompo._dispatch import run_timed
 from skcompo._extras import import_extra
+from skcompo._labels import refuse_column_name
 from skcompo._parallel import run_tasks
 from skcompo._pipelines import names_after, split_steps
 from skcompo._simplex.precision import has_couplings
@@ -144,6 +145,7 @@ def gather(fits: Sequence[tuple[Floats, bool]]) -> Refits:
 
 def read_labels(labels: Any, name: str, n_rows: int) -> tuple[list[Any], Integers]:
     """The distinct labels in order of appearance, and each row's place among them."""
+    refuse_column_name(labels, name)
     is_list = isinstance(labels, list | tuple)  # Its labels may be tuples, such as (site, cage).
     values = np.fromiter(labels, dtype=object) if is_list else np.asarray(labels)
     if values.shape not in ((n_rows,), (n_rows, 1)):

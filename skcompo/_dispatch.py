@@ -11,7 +11,7 @@ from skcompo._parallel import run_tasks
 Result = TypeVar("Result")
 
 _WORTH_THREADS = 0.1  # Seconds in all.
-_WORTH_PROCESSES = 4.0
+WORTH_PROCESSES = 4.0
 # Shorter tasks are mostly Python, and threads would only queue for the interpreter.
 _SHORTEST_THREAD_TASK = 0.02
 _SHORTEST_FOREIGN_THREAD_TASK = 0.1
@@ -35,7 +35,7 @@ def run_if_worthwhile(
     ``joblib.parallel_config`` is always used.
     """
     total = seconds_each * len(tasks)
-    prefer = "processes" if processes and total > _WORTH_PROCESSES else "threads"
+    prefer = "processes" if processes and total > WORTH_PROCESSES else "threads"
     shortest = _SHORTEST_FOREIGN_THREAD_TASK if foreign else _SHORTEST_THREAD_TASK
     too_small = total < _WORTH_THREADS or seconds_each < shortest
     if prefer == "threads" and too_small and effective_n_jobs(None) == 1:
@@ -54,25 +54,36 @@ def run_timed(
     description: str,
     foreign: bool = False,
 ) -> list[Result]:
-    """Like ``run_if_worthwhile``, learning what a task takes from the first two.
-
-    The very first may include compiling our kernels, so the quicker one counts. Foreign tasks
-    are often few, and only one is timed.
-    """
-    has_choice = effective_n_jobs(n_jobs) > 1 and effective_n_jobs(None) == 1
-    n_timed = (1 if foreign else 2) if has_choice else 0
-    results, durations = [], []
-    for task in tasks[:n_timed]:
-        start = perf_counter()
-        results += run_tasks(function, [task], n_jobs=1)
-        durations.append(perf_counter() - start)
+    """Like ``run_if_worthwhile``, learning what a task takes from the first few."""
+    results, seconds_each = time_first_tasks(function, tasks, n_jobs=n_jobs, foreign=foreign)
     return results + run_if_worthwhile(
         function,
-        tasks[n_timed:],
-        min(durations, default=0.0),
+        tasks[len(results) :],
+        seconds_each,
         n_jobs=n_jobs,
         processes=True,
         foreign=foreign,
         verbose=verbose,
         description=description,
     )
+
+
+def time_first_tasks(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    *,
+    n_jobs: int | None,
+    foreign: bool = False,
+) -> tuple[list[Result], float]:
+    """The results of the first two tasks and the seconds that one takes, if there is a choice.
+
+    The very first may include compiling our kernels, so the quicker one counts. Foreign tasks
+    are often few, and only one is timed.
+    """
+    has_choice = effective_n_jobs(n_jobs) > 1 and effective_n_jobs(None) == 1
+    results, durations = [], []
+    for task in tasks[: (1 if foreign else 2) if has_choice else 0]:
+        start = perf_counter()
+        results += run_tasks(function, [task], n_jobs=1)
+        durations.append(perf_counter() - start)
+    return results, min(durations, default=0.0)

@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from skcompo._composition import close_rows, read_numbers, refuse_missing_labels
-from skcompo._dispatch import run_timed
+from skcompo._dispatch import WORTH_PROCESSES, run_if_worthwhile, time_first_tasks
 from skcompo._extras import import_extra
 from skcompo._labels import refuse_column_name
 from skcompo._parallel import run_tasks
@@ -28,8 +27,6 @@ from skcompo.preprocessing import ZeroReplacer
 # The couplings above the diagonal from one or more fits, and how many did not converge.
 Refits = tuple[NDArray[np.float32], int]
 _NEGLIGIBLE_RIDGE = 1e-8
-# Seconds. A job this long has started worker processes, so even its short steps can use them.
-_LONG_JOB = 4.0
 
 
 @dataclass(frozen=True)
@@ -53,22 +50,37 @@ class Repeater:
     verbose: int
     n_fits: int = 0
     n_unconverged: int = 0
-    start: float = field(default_factory=perf_counter)
+    seconds: float = 0.0
+    is_long: bool = False  # Once a job has started worker processes, even short steps use them.
 
     def run(
-        self, refit: Callable[..., Refits], arguments: tuple[Any, ...], seeds: list[int], title: str
+        self,
+        refit: Callable[..., Refits],
+        arguments: tuple[Any, ...],
+        seeds: list[int],
+        title: str,
+        share_of_job: float = 1.0,
     ) -> NDArray[np.float32]:
-        """Stack the matrices of ``refit(*arguments, seed)`` along a new first axis."""
+        """Stack the matrices of ``refit(*arguments, seed)`` along a new first axis.
+
+        ``share_of_job`` is the part of the whole job that is done by the end of this step.
+        """
         tasks = [(*arguments, seed) for seed in seeds]
         options: dict[str, Any] = {
             "n_jobs": self.n_jobs,
             "verbose": self.verbose,
             "description": title,
         }
-        if perf_counter() - self.start < _LONG_JOB:
-            results = run_timed(refit, tasks, **options)
+        results: list[Refits] = []
+        if not self.is_long:
+            results, seconds_each = time_first_tasks(refit, tasks, n_jobs=self.n_jobs)
+            self.seconds += seconds_each * len(tasks)
+            self.is_long = self.seconds > WORTH_PROCESSES * share_of_job
+        rest = tasks[len(results) :]
+        if self.is_long:
+            results += run_tasks(refit, rest, prefer="processes", **options)
         else:
-            results = run_tasks(refit, tasks, prefer="processes", **options)
+            results += run_if_worthwhile(refit, rest, seconds_each, **options)
         return np.array([self.record(result) for result in results])
 
     def record(self, result: Refits) -> NDArray[np.float32]:

@@ -152,7 +152,11 @@ def stability(
     fixed, light = for_resampling(study), interval_penalty(*study.shares.shape)
     whole = repeater.record(_refit_for_intervals(fixed, light, study.shares, units, n_units, 0))
     halves = repeater.run(
-        _refit_for_intervals, (fixed, light, study.shares, units, half), seeds, "Halves"
+        _refit_for_intervals,
+        (fixed, light, study.shares, units, half),
+        seeds,
+        "Halves",
+        share_of_job=0.5,
     )
 
     alpha, path = _stars(study, units, grid, max_instability, stars_seeds, repeater)

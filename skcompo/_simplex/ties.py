@@ -44,6 +44,7 @@ def find_ties(shares: Floats, weights: Floats | None, zeros: Booleans | None = N
     # A minor part that only ever leaves its value upwards is sitting on its detection limit.
     level = np.max(shares * steady, axis=0)
     at_limit = steady & is_minor(level) & np.all(steady | (shares > level), axis=0)
+    at_limit &= ~_is_rounded(shares, steady, level, weights)
     if undetected is None:
         return Ties(at_limit if at_limit.any() else None, steady)
     return Ties(undetected | at_limit, undetected | steady)
@@ -52,6 +53,16 @@ def find_ties(shares: Floats, weights: Floats | None, zeros: Booleans | None = N
 def is_minor(shares: Floats) -> Booleans:
     """Whether each part's share is below an even one, as any stand-in for a zero is."""
     return shares * SAME < 1 / len(shares)
+
+
+def _is_rounded(
+    shares: Floats, steady: Booleans, level: Floats, weights: Floats | None
+) -> Booleans:
+    """Whether each part leaves its level only for whole multiples of it, as a last digit does."""
+    multiples = shares / np.where(level > 0, level, np.inf)
+    is_whole = (np.abs(multiples - np.rint(multiples)) < 0.1) & (multiples < 5.5)
+    off_grid, moved = (np.average(rows, 0, weights) for rows in (~steady & ~is_whole, ~steady))
+    return np.asarray(off_grid < 0.101 * moved)
 
 
 def _probe(shares: Floats, weights: Floats | None) -> Floats:

@@ -82,3 +82,11 @@ def test_leaving_a_tie_costs_little(Density, amounts, share, noise, seen, new):
 def test_identical_rows_leave_room_for_another(Density, amounts):
     model = Density().fit(amounts[[0] * 20])
     assert model.score(amounts[:1]) - model.score(amounts[1:]) < 500
+
+
+def test_trace_parts_rounded_to_their_last_digit_are_not_undetected():
+    levels = [60, 20, 10, 5, 3, 2, 0.11, 0.12]
+    amounts = np.random.default_rng(0).lognormal(np.log(levels), 0.15, (1000, 8))
+    percentages = np.round(100 * amounts / amounts.sum(axis=1, keepdims=True), 1)
+    # The parts are independent. Rounding alone links the two traces by about 0.3.
+    assert abs(LogitNormalCompositional().fit(percentages).couplings_[6, 7]) < 0.5

@@ -45,6 +45,13 @@ class Cells:
         return count_units(self.codes, self.groups, len(self.classes))
 
     @property
+    def wells(self) -> Integers | None:
+        """A number for each group's cells of one input, whatever the inputs are called."""
+        if self.groups is None:
+            return None
+        return encode_by_appearance(self.groups * len(self.classes) + self.codes)
+
+    @property
     def table(self) -> Table:
         return self.X if self.frame is None else self.frame
 

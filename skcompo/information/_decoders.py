@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skcompo._typing import Floats, Integers, Table
+from skcompo.information._alignment import sample_each_input
 from skcompo.information._bound import PRIOR_SHARE, log_ratios, normalise
 from skcompo.information._folds import Fold
 from skcompo.information._model import LogisticModel, Problem
@@ -82,8 +83,7 @@ def fit_decoder(
         )
     if has_probabilities and not measure_prior:
         return decoder
-    members = [np.flatnonzero(codes == x) for x in range(len(counts))]
-    rows = np.concatenate([own[:: max(len(own) // _CELLS_FOR_FREQUENCIES, 1)] for own in members])
+    rows = sample_each_input(codes, _CELLS_FOR_FREQUENCIES)
     sample = _safe_indexing(table, rows)
     if not has_probabilities:  # Large margins would saturate the softmax.
         decisions = _decisions(decoder.classifier, sample)

@@ -138,7 +138,10 @@ def _within_batches(
     turns = take_turns(batch * (inputs.max() + 1) + inputs, np.random.default_rng(seed))
     if np.sum(turns == 1) > np.sum(turns == 0) / 2:
         return ((turns + batch * (turns.max() + 1)) % n_folds)[groups]
-    return ((turns + batch + encode_by_appearance(inputs)) % n_folds)[groups]
+    turns += encode_by_appearance(inputs)
+    if n_folds == 2:  # Half of the wells would confound each batch with its inputs.
+        return (3 * (batch % 2) + turns % 3)[groups]
+    return ((turns + batch) % n_folds)[groups]
 
 
 def _check_folds(

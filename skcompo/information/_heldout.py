@@ -10,6 +10,12 @@ from sklearn.utils import _safe_indexing
 from skcompo._dispatch import run_timed
 from skcompo._typing import Booleans, Floats, Integers
 from skcompo.information._adjustment import SideAdjuster
+from skcompo.information._alignment import (
+    balanced_centre,
+    needs_alignment,
+    pool_folds,
+    sample_each_input,
+)
 from skcompo.information._bound import (
     PRIOR_SHARE,
     Calibration,
@@ -26,7 +32,7 @@ from skcompo.information._decoders import Decoder, fit_decoder, select_decoder
 from skcompo.information._folds import SPARE_FOLDS, Fold, make_folds
 from skcompo.information._measurement import BITS_PER_NAT, Measurement, Recipe, in_bits
 from skcompo.information._model import Problem
-from skcompo.information._side import find_batches, fit_side, follows_groups
+from skcompo.information._side import find_batches, fit_side, should_adjust
 
 # One misread cell, of a kind too rare to be in the sample, costs about this many bits.
 _BITS_PER_MISS = 3.0
@@ -78,7 +84,7 @@ def _read_given_side(
     m, frequencies = len(cells.classes), cells.counts / len(cells.codes)
     fits = [_classify(recipe, cells, folds, refit)]
     alone = fit_side(recipe, cells, folds, fits[0][0])
-    if follows_groups(cells).any():
+    if should_adjust(recipe, cells, folds):
         fits.append(_classify(recipe, cells, folds, refit, adjusts=True))
     side = calibrate(Evidence.gather(alone.held_out, codes), frequencies)
     readings = []
@@ -199,6 +205,7 @@ def _own_scores(
 ) -> tuple[Floats, Decoder | None]:
     counts = np.array([np.bincount(cells.codes[train]) for train, _ in folds])
     folds_differ = bool(np.ptp(counts, axis=0).any())
+    aligns = needs_alignment(folds, cells.codes)
     splits: list[tuple[Integers, Integers | None]] = [
         (np.flatnonzero(train), test) for train, test in folds
     ]
@@ -206,23 +213,34 @@ def _own_scores(
         splits.append((np.arange(len(cells.codes)), None))
     results: list[Any] = run_timed(
         _fit_split,
-        [(recipe, cells, train, test, folds_differ) for train, test in splits],
+        [(recipe, cells, train, test, folds_differ, aligns) for train, test in splits],
         n_jobs=recipe.n_jobs,
         verbose=recipe.verbose,
         description="Folds",
         foreign=True,
     )
     decoder = results.pop() if refit else None
-    return np.hstack(results), decoder
+    return pool_folds(*zip(*results, strict=True)), decoder
 
 
 def _fit_split(
-    recipe: Recipe, cells: Cells, train: Integers, test: Integers | None, folds_differ: bool
-) -> Floats | Decoder:
-    """The scores of the test cells, or if there are none the decoder itself."""
+    recipe: Recipe,
+    cells: Cells,
+    train: Integers,
+    test: Integers | None,
+    folds_differ: bool,
+    aligns: bool,
+) -> tuple[Floats, Floats | None] | Decoder:
+    """The scores of the test cells and their centre, or if there are none the decoder itself."""
     table, codes = _safe_indexing(cells.table, train), cells.codes[train]
     groups = None if cells.groups is None else cells.groups[train]
     decoder = fit_decoder(
         recipe.classifier, table, codes, PRIOR_SHARE, measure_prior=folds_differ, groups=groups
     )
-    return decoder if test is None else decoder.scores(_safe_indexing(cells.table, test))
+    if test is None:
+        return decoder
+    centre = None
+    if aligns:
+        rows = sample_each_input(codes)
+        centre = balanced_centre(decoder.scores(_safe_indexing(table, rows)), codes[rows])
+    return decoder.scores(_safe_indexing(cells.table, test)), centre

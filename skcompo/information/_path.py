@@ -7,12 +7,19 @@ that start, and the test cells then seem to carry information.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from skcompo._dispatch import run_if_worthwhile
 from skcompo._typing import Floats, Integers
 from skcompo.information._adjustment import Adjustment
+from skcompo.information._alignment import (
+    balanced_centre,
+    needs_alignment,
+    pool_folds,
+    sample_each_input,
+)
 from skcompo.information._bound import (
     PRIOR_SHARE,
     Calibration,
@@ -70,18 +77,22 @@ class Path:
     def is_costly(self) -> bool:
         return self._seconds_per_fit() > _COSTLY_SECONDS
 
+    @cached_property
+    def _aligns(self) -> bool:
+        return needs_alignment(self.folds, self.problem.codes)
+
     def try_alpha(self, alpha: float, near: Trial | None, tol: float = _SEARCH_TOLERANCE) -> Trial:
         """Fit every fold. ``near`` may come from another path over the same folds."""
         codes, m = self.problem.codes, self.problem.n_classes
         features, designs = zip(*map(self._design, range(1, len(self.columns))), strict=True)
         starts = self._starts(near, features, designs)
         tasks = [
-            (design, codes, m, alpha or NO_PENALTY, fold, start, tol)
+            (design, codes, m, alpha or NO_PENALTY, fold, start, tol, self._aligns)
             for design, fold, start in zip(designs, self.folds, starts, strict=True)
         ]
         results = run_if_worthwhile(_fit_fold, tasks, self._seconds_per_fit(), n_jobs=self.n_jobs)
-        fits, scores = zip(*results, strict=True)
-        pooled = np.hstack(scores)
+        fits, scores, centres = zip(*results, strict=True)
+        pooled = pool_folds(scores, centres)
         evidence = Evidence.gather(pooled, codes[np.concatenate([test for _, test in self.folds])])
         calibration = calibrate(evidence, np.full(m, 1 / m), tol=1e-5)
         return Trial(alpha, list(features), fits, pooled, calibration)
@@ -166,9 +177,18 @@ def _fit_fold(
     fold: Fold,
     start: LogisticFit | None,
     tol: float,
-) -> tuple[LogisticFit, Floats]:
+    aligns: bool,
+) -> tuple[LogisticFit, Floats, Floats | None]:
     train, test = fold
     fit = fit_logistic(design, codes, m, alpha, used=train, start=start, tol=tol)
-    probabilities = normalise(fit.coef.T @ design.take(test, axis=1))
-    scores = log_ratios(probabilities, np.bincount(codes[train]) / train.sum(), PRIOR_SHARE)
-    return LogisticFit(fit.coef, converged=fit.converged), scores
+    frequencies = np.bincount(codes[train]) / train.sum()
+
+    def score(rows: Integers) -> Floats:
+        probabilities = normalise(fit.coef.T @ design.take(rows, axis=1))
+        return log_ratios(probabilities, frequencies, PRIOR_SHARE)
+
+    centre = None
+    if aligns:
+        rows = np.flatnonzero(train)[sample_each_input(codes[train])]
+        centre = balanced_centre(score(rows), codes[rows])
+    return LogisticFit(fit.coef, converged=fit.converged), score(test), centre

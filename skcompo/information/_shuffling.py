@@ -21,26 +21,19 @@ _ENOUGH_FREEDOM = 6
 
 def stimulus_units(cells: Cells, layout: Layout) -> tuple[Integers, Integers]:
     """As ``exchangeable_units``, but the wells of a replicate move whole if they show."""
-    groups = cells.groups
-    if groups is None or not _has_well_offsets(cells, groups):
+    groups, wells = cells.groups, cells.wells
+    if groups is None or wells is None or not _has_well_offsets(cells, groups, wells):
         return exchangeable_units(cells.codes, _side_strata(cells, layout), groups)
-    wells = _wells(cells.codes, groups)
     replicates = np.where(code_of_each_group(cells.codes, groups)[groups] < 0, groups, -1)
     strata = _row_codes(np.c_[replicates, _side_strata(replace(cells, groups=wells), layout)])
     return exchangeable_units(cells.codes, strata, wells)
 
 
-def _wells(codes: Integers, groups: Integers) -> Integers:
-    """Numbers for each group's cells of one input, whatever the inputs are called."""
-    return encode_by_appearance(groups * (codes.max() + 1) + codes)
-
-
-def _has_well_offsets(cells: Cells, groups: Integers) -> bool:
+def _has_well_offsets(cells: Cells, groups: Integers, wells: Integers) -> bool:
     """Whether replicates and inputs interact in some response, by analysis of variance.
 
     Shuffling single cells would erase such offsets, and their luck would pass for an effect.
     """
-    wells = _wells(cells.codes, groups)
     _, first, sizes = np.unique(wells, return_index=True, return_counts=True)
     replicate = encode_by_appearance(groups[first])
     if replicate.max() + 1 == len(first):

@@ -55,7 +55,7 @@ def fit_side(recipe: Recipe, cells: Cells, folds: list[Fold], joint_scores: Floa
     side = cells.X[:, cells.side]
     _check_levels_are_learnt(side, folds)
     tested = np.concatenate([test for _, test in folds])
-    if cells.groups is not None and not np.any(follows_groups(cells) & ~_is_indicator(side)):
+    if cells.groups is not None and not np.any(_follows_wells(cells) & ~_is_indicator(side)):
         # Which inputs each plate had is a fact of the design, not a guess about unseen wells.
         # Only a quantity that would betray the well needs the wells held out.
         cells = replace(cells, groups=None)
@@ -78,15 +78,40 @@ def fit_side(recipe: Recipe, cells: Cells, folds: list[Fold], joint_scores: Floa
     return replace(stacked, decoder=replace(stacked.decoder, classifier=stack))
 
 
-def follows_groups(cells: Cells) -> Booleans:
-    """Whether each side column varies more between groups than within them."""
-    return _share_between_groups(cells) > 0.5
+def should_adjust(recipe: Recipe, cells: Cells, folds: list[Fold]) -> bool:
+    """Whether side variables go with whole wells, and training can tell them from the input."""
+    if not _follows_wells(cells).any():
+        return False
+    side, codes = cells.X[:, cells.side], cells.codes
+    if np.mean([_unexplained_share(side[train], codes[train]) for train, _ in folds]) > 0.02:
+        return True
+    if _unexplained_share(side, codes) > 0.1 and not recipe.is_resample:
+        raise ValueError(
+            "There are too few groups for these side variables: once some are held out, the side "
+            "variables fix the input of the rest. Add groups, or leave out the side variables "
+            "that are constant within a well."
+        )
+    return False
+
+
+def _unexplained_share(side: Floats, codes: Integers) -> float:
+    """The share of the inputs' variance that no linear function of the side variables explains."""
+    inputs = StandardScaler(with_std=False).fit_transform(np.eye(codes.max() + 1)[codes])
+    side = StandardScaler().fit_transform(side)
+    products = side.T @ inputs
+    slopes = np.linalg.lstsq(side.T @ side, products, rcond=1e-10)[0]
+    return float(1 - np.sum(products * slopes) / np.sum(inputs**2))
+
+
+def _follows_wells(cells: Cells) -> Booleans:
+    """Whether each side column varies more between wells than within them."""
+    return _share_between(cells, cells.wells) > 0.5
 
 
 def find_batches(cells: Cells) -> Integers | None:
     """Each cell's combination of the categories that belong to whole groups, if there are any."""
     side = cells.X[:, cells.side]
-    columns = _is_indicator(side) & (_share_between_groups(cells) > 1 - 1e-9)
+    columns = _is_indicator(side) & (_share_between(cells, cells.groups) > 1 - 1e-9)
     if cells.groups is None or not columns.any():
         return None
     _, first, groups = np.unique(cells.groups, return_index=True, return_inverse=True)
@@ -94,15 +119,15 @@ def find_batches(cells: Cells) -> Integers | None:
     return encode_by_appearance(batches.ravel())[groups]
 
 
-def _share_between_groups(cells: Cells) -> Floats:
-    """The share of each side column's variance that lies between groups."""
+def _share_between(cells: Cells, groups: Integers | None) -> Floats:
+    """The share of each side column's variance that lies between these groups."""
     shares = np.zeros(len(cells.side))
-    if cells.groups is not None:
-        sizes = np.maximum(np.bincount(cells.groups), 1)
+    if groups is not None:
+        sizes = np.maximum(np.bincount(groups), 1)
         for k, column in enumerate(cells.X.T[cells.side]):
             if np.ptp(column):
                 centred = column - column.mean()
-                between = np.sum(np.bincount(cells.groups, centred) ** 2 / sizes)
+                between = np.sum(np.bincount(groups, centred) ** 2 / sizes)
                 shares[k] = between / (centred @ centred)
     return shares
 

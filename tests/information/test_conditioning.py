@@ -122,7 +122,7 @@ def plates(n_plates, n_wells, shift, seed=0):
 
 
 @pytest.mark.parametrize("classifier", [None, LogisticRegression()], ids=repr)
-@pytest.mark.parametrize("layout", [(6, 1), (3, 1), (4, 2)])
+@pytest.mark.parametrize("layout", [(6, 1), (3, 1), (2, 1), (4, 2)])
 def test_wells_can_be_held_out_given_their_plate(classifier, layout):
     X, y, well = plates(*layout, shift=1.5)
     model = ChannelCapacity(classifier, side_variables=1).fit(X, y, groups=well)
@@ -162,12 +162,24 @@ def test_wells_can_be_held_out_where_plates_read_the_dose_differently():
     assert model.capacity_ == pytest.approx(1.018, abs=0.08)
 
 
-def test_a_quantity_measured_once_a_well_takes_nothing_away():
+@pytest.mark.parametrize("wells_in_group", [1, 4])
+def test_a_quantity_measured_once_a_well_takes_nothing_away(wells_in_group):
     X, y, well = plates(1, 6, shift=1.5)
     X[:, 1] = np.random.default_rng(1).normal(size=24)[well]
     X[:, 0] += 2 * X[:, 1]
-    model = ChannelCapacity(side_variables=1).fit(X, y, groups=well)
+    model = ChannelCapacity(side_variables=1).fit(X, y, groups=well // wells_in_group)
     assert model.capacity_ == pytest.approx(1.018, abs=0.08)
+
+
+def test_four_wells_can_be_given_their_plates_but_not_a_quantity_each():
+    X, y, well = plates(2, 1, shift=2)
+    X, y, well = X[y < 2], y[y < 2], well[y < 2]
+    model = ChannelCapacity(side_variables=1).fit(X, y, groups=well)
+    assert model.capacity_ == pytest.approx(0.486, abs=0.12)
+    assert model.score(X, y) == pytest.approx(0.486, abs=0.12)
+    X[:, 1] = np.array([0.3, 0.9, 0, 0, 1.1, 0.4])[well]
+    with pytest.raises(ValueError, match="too few groups for these side variables"):
+        model.fit(X, y, groups=well)
 
 
 def test_inputs_are_compared_only_where_both_were_applied():

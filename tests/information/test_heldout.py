@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -177,3 +177,15 @@ def test_a_classifier_that_tunes_itself_is_given_the_groups(routing):
     with config_context(enable_metadata_routing=routing):
         for classifier in (make_pipeline(StandardScaler(), search), AdaBoostClassifier()):
             assert ChannelCapacity(classifier).fit(X, y, groups=groups).capacity_ > 0.3
+
+
+@pytest.mark.parametrize(
+    "classifier", [None, LogisticRegression(C=1e-3), RidgeClassifier()], ids=repr
+)
+def test_a_fold_does_not_favour_the_input_that_it_holds_out(classifier):
+    X, y = shifted(1000, 2, 1, 2)
+    model = ChannelCapacity(classifier, cv=LeaveOneGroupOut())
+    model.fit(X, y, groups=np.arange(2000) // 500)
+    # What the true posterior gets from these very cells.
+    ideal = 1 - np.mean(np.logaddexp(0, 2 * (1 - 2 * y) * (X[:, 0] - 1))) / np.log(2)
+    assert model.capacity_ == pytest.approx(ideal, abs=0.02)

@@ -89,7 +89,7 @@ def sparse_case(model, X, coordinates, solve, rival_name):
         if errors.max() < 1e-4 and not unconverged:
             break
     return Case(
-        lambda: model.fit(X),
+        lambda: model.fit(X).couplings_,
         lambda: solve(np.corrcoef(coordinates.T), penalty, tol),
         rival_name,
         lambda _, theirs: f"{wanted} and {count_edges(theirs)} edges",

@@ -102,8 +102,11 @@ def _steady(
 def _replaced(shares: Floats, lowest: Floats, probe: Floats) -> Booleans | None:
     """The entries of a positive table that stand for zeros."""
     values, minima = np.sort(probe, axis=None), np.sort(lowest)
+    # Among thousands of values a few come within single precision of each other by chance.
+    by_chance = 2 + len(values) // 2000
     if not (
-        np.any(values[2:] <= SAME * values[:-2])
+        np.any(values[2:] <= (1 + 1e-12) * values[:-2])
+        or np.any(values[by_chance:] <= SAME * values[:-by_chance])
         or minima[1] <= SAME * minima[0]
         or np.count_nonzero(shares <= SAME * lowest) > len(lowest)
     ):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from skcompo._labels import is_missing
+from skcompo._labels import as_objects, is_missing
 from skcompo._typing import Floats, Table
 
 MAX_PARTS = 5000
@@ -187,7 +187,7 @@ def part_names(estimator: Any) -> NDArray[np.object_]:
         labels = getattr(estimator, "feature_names_in_", None)
     if labels is None:
         labels = [f"x{position}" for position in range(estimator.n_features_in_)]
-    return np.fromiter(labels, dtype=object, count=len(labels))
+    return as_objects(labels)
 
 
 def part_position(reference: object, names: NDArray[np.object_]) -> int:

@@ -58,7 +58,7 @@ def encode_labels(values: Any, name: str) -> tuple[NDArray[Any], Integers]:
             f"{name} mixes labels of the types {kinds}. Convert them to one type, such as text."
         ) from None
     code_of = {label: code for code, label in enumerate(distinct)}
-    classes = np.fromiter(distinct, dtype=object, count=len(distinct))
+    classes = as_objects(distinct)
     return classes, np.fromiter(map(code_of.__getitem__, items), dtype=np.intp, count=len(items))
 
 

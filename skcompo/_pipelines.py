@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skcompo._composition import column_labels, part_names
-from skcompo._labels import show_label
+from skcompo._labels import as_objects, show_label
 from skcompo._typing import Integers
 
 
@@ -52,7 +52,7 @@ def names_after(transformers: list[Any], density: Any) -> NDArray[np.object_]:
     # Transformers turn every label into text. Numeric identifiers should come back as numbers.
     labels = getattr(transformers[0], "_part_labels", None) if transformers else None
     original = {str(label): label for label in labels or []}
-    return np.fromiter((original.get(name, name) for name in names), object, len(names))
+    return as_objects(original.get(name, name) for name in names)
 
 
 def find_parts(names: NDArray[np.object_], wanted: Iterable[Any]) -> Integers:

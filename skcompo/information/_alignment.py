@@ -18,9 +18,13 @@ _LIKE_FREQUENCIES = 0.03
 _SCALING_STEPS = 4  # Enough for a shrunken classifier. More would chase an overfitted one.
 
 
-def needs_alignment(folds: Sequence[Fold], codes: Integers) -> bool:
+def training_counts(folds: Sequence[Fold], codes: Integers) -> Integers:
+    """The training cells of each input, with a row for each fold."""
+    return np.array([np.bincount(codes[train]) for train, _ in folds])
+
+
+def needs_alignment(counts: Integers) -> bool:
     """Whether some input's share of the training cells differs between folds."""
-    counts = np.array([np.bincount(codes[train]) for train, _ in folds])
     shares = np.log(counts / counts.sum(axis=1, keepdims=True))
     return bool(np.ptp(shares, axis=0).max() > _LIKE_FREQUENCIES)
 

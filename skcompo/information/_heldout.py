@@ -15,6 +15,7 @@ from skcompo.information._alignment import (
     needs_alignment,
     pool_folds,
     sample_each_input,
+    training_counts,
 )
 from skcompo.information._bound import (
     PRIOR_SHARE,
@@ -96,6 +97,8 @@ def _read_given_side(
         is_applied = conditioning.is_applied(alone.for_weights)
         converged &= alone.converged
         readings.append(_Reading(scores, evidence, decoder, converged, conditioning, is_applied))
+    if len(readings) == 1:
+        return readings[0]
     return max(readings, key=lambda each: calibrate(each.evidence, np.full(m, 1 / m)).value)
 
 
@@ -203,9 +206,9 @@ def _units(cells: Cells, tested: Integers) -> Integers | None:
 def _own_scores(
     recipe: Recipe, cells: Cells, folds: list[Fold], refit: bool
 ) -> tuple[Floats, Decoder | None]:
-    counts = np.array([np.bincount(cells.codes[train]) for train, _ in folds])
+    counts = training_counts(folds, cells.codes)
     folds_differ = bool(np.ptp(counts, axis=0).any())
-    aligns = needs_alignment(folds, cells.codes)
+    aligns = needs_alignment(counts)
     splits: list[tuple[Integers, Integers | None]] = [
         (np.flatnonzero(train), test) for train, test in folds
     ]

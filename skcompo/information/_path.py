@@ -19,6 +19,7 @@ from skcompo.information._alignment import (
     needs_alignment,
     pool_folds,
     sample_each_input,
+    training_counts,
 )
 from skcompo.information._bound import (
     PRIOR_SHARE,
@@ -79,7 +80,7 @@ class Path:
 
     @cached_property
     def _aligns(self) -> bool:
-        return needs_alignment(self.folds, self.problem.codes)
+        return needs_alignment(training_counts(self.folds, self.problem.codes))
 
     def try_alpha(self, alpha: float, near: Trial | None, tol: float = _SEARCH_TOLERANCE) -> Trial:
         """Fit every fold. ``near`` may come from another path over the same folds."""

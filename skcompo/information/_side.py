@@ -53,15 +53,16 @@ def fit_side(recipe: Recipe, cells: Cells, folds: list[Fold], joint_scores: Floa
     ``joint_scores``: the out-of-fold scores of the classifier that reads every column.
     """
     side = cells.X[:, cells.side]
-    _check_levels_are_learnt(side, folds)
+    is_indicator = _is_indicator(side)
+    _check_levels_are_learnt(side[:, is_indicator] > 0, folds)
     tested = np.concatenate([test for _, test in folds])
-    if cells.groups is not None and not np.any(_follows_wells(cells) & ~_is_indicator(side)):
+    if cells.groups is not None and not np.any(_follows_wells(cells) & ~is_indicator):
         # Which inputs each plate had is a fact of the design, not a guess about unseen wells.
         # Only a quantity that would betray the well needs the wells held out.
         cells = replace(cells, groups=None)
         folds = _own_folds(recipe, cells)
     smooth = _fit_columns(recipe, side, cells, folds, tested)
-    if _is_indicator(side).all() and np.all(side.sum(axis=1) == 1):
+    if is_indicator.all() and np.all(side.sum(axis=1) == 1):
         return smooth  # One category: there is nothing finer to find.
     m = len(cells.classes)
     decoded = np.full((len(side), m), 1 / m)
@@ -110,9 +111,11 @@ def _follows_wells(cells: Cells) -> Booleans:
 
 def find_batches(cells: Cells) -> Integers | None:
     """Each cell's combination of the categories that belong to whole groups, if there are any."""
+    if cells.groups is None:
+        return None
     side = cells.X[:, cells.side]
     columns = _is_indicator(side) & (_share_between(cells, cells.groups) > 1 - 1e-9)
-    if cells.groups is None or not columns.any():
+    if not columns.any():
         return None
     _, first, groups = np.unique(cells.groups, return_index=True, return_inverse=True)
     batches = np.unique(side[first][:, columns], axis=0, return_inverse=True)[1]
@@ -190,8 +193,7 @@ def _predict_fold(
     return np.asarray(clone(forest).fit(side[train], targets[train]).predict(side[test]))
 
 
-def _check_levels_are_learnt(side: Floats, folds: list[Fold]) -> None:
-    members = side[:, _is_indicator(side)] > 0
+def _check_levels_are_learnt(members: Booleans, folds: list[Fold]) -> None:
     unseen = [members[test][:, ~members[train].any(axis=0)].any(axis=1) for train, test in folds]
     if (share := np.concatenate(unseen).mean()) > 0.5:
         raise ValueError(

@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 
 from skcompo._composition import close_rows, refuse_other_row_order
 from skcompo._fitting import make_generator
-from skcompo._labels import dose_order
+from skcompo._labels import as_objects, dose_order
 from skcompo._parallel import one_blas_thread
 from skcompo._typing import Booleans, Floats, Seed, Table
 from skcompo.network._edges import pair_table
@@ -161,7 +161,7 @@ def _read_conditions(y: ArrayLike, n_rows: int) -> tuple[list[Any], Booleans]:
     if hasattr(categories, "to_list"):
         ordered = [label for label in categories if label in labels]
     else:
-        ordered = [labels[at] for at in dose_order(np.fromiter(labels, dtype=object))]
+        ordered = [labels[at] for at in dose_order(as_objects(labels))]
     return ordered, codes == labels.index(ordered[1])
 
 

@@ -16,7 +16,7 @@ from sklearn.utils import check_scalar
 from skcompo._composition import close_rows, read_numbers, refuse_missing_labels
 from skcompo._dispatch import WORTH_PROCESSES, run_if_worthwhile, time_first_tasks
 from skcompo._extras import import_extra
-from skcompo._labels import refuse_column_name
+from skcompo._labels import as_objects, refuse_column_name
 from skcompo._parallel import run_tasks
 from skcompo._pipelines import names_after, split_steps
 from skcompo._simplex.precision import has_couplings
@@ -159,7 +159,7 @@ def read_labels(labels: Any, name: str, n_rows: int) -> tuple[list[Any], Integer
     """The distinct labels in order of appearance, and each row's place among them."""
     refuse_column_name(labels, name)
     is_list = isinstance(labels, list | tuple)  # Its labels may be tuples, such as (site, cage).
-    values = np.fromiter(labels, dtype=object) if is_list else np.asarray(labels)
+    values = as_objects(labels) if is_list else np.asarray(labels)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one label for each."

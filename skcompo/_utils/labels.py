@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any
 
@@ -13,7 +13,7 @@ from sklearn.utils.validation import column_or_1d
 from skcompo._utils.typing import Booleans, Floats, Integers
 
 # A minus counts as a sign only where it cannot be a hyphen, as it is in "IL-2".
-_NUMBER = re.compile(r"((?:(?<![\w.])-)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+NUMBER = re.compile(r"((?:(?<![\w.])-)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _TIME_TYPES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -35,6 +35,24 @@ def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
     else:
         keys = [declared.index(label) for label in labels]
     return np.array(sorted(range(len(labels)), key=keys.__getitem__))
+
+
+def have_an_order(classes: NDArray[Any], y: Any = None) -> bool:
+    """Whether these are levels of one stimulus, like "2ng" and "10ng" but not "IL-2", "IL-10".
+
+    Text counts if the labels differ only by a number that stands by itself or has a unit.
+    """
+    if _declared_order(y) is not None or on_a_scale(classes):
+        return True
+    pieces = [NUMBER.split(str(label)) for label in classes.tolist()]
+    if any(len(own) < 3 for own in pieces):
+        return False
+    columns = [set(column) for column in zip(*pieces, strict=False)]
+    varying = [k for k, column in enumerate(columns) if len(column) > 1]
+    if len(set(map(len, pieces))) > 1 or len(varying) != 1 or varying[0] % 2 == 0:
+        return False
+    before, after = pieces[0][varying[0] - 1], pieces[0][varying[0] + 1]
+    return before[-1:] in " _=" or after.lstrip()[:1].isalpha()
 
 
 def encode_labels(values: Any, name: str) -> tuple[NDArray[Any], Integers]:
@@ -208,16 +226,6 @@ def on_a_scale(labels: NDArray[Any]) -> bool:
     return as_times(labels) is not None or all(is_number)
 
 
-def column_times(names: Sequence[Any], table: Any) -> NDArray[Any]:
-    """The time that each of these columns of a table stands for: its name, or one level of it."""
-    labels = as_objects(names)
-    if all(isinstance(name, tuple) for name in names) and len(set(map(len, names))) == 1:
-        levels = [as_objects(level) for level in zip(*names, strict=True)]
-        labels = levels[_time_level(levels, getattr(table.columns, "names", []))]
-    is_plain = all(isinstance(label, str) for label in labels) or on_a_scale(labels)
-    return np.array(labels.tolist()) if is_plain else labels
-
-
 def is_missing(labels: NDArray[Any]) -> Booleans:
     """Which entries are NaN, infinite, NaT, None or pandas' NA."""
     if labels.dtype.kind in "fmM":
@@ -245,23 +253,6 @@ def _as_numpy_time(time: Any) -> Any:
     return np.timedelta64(time) if is_duration else np.datetime64(time)
 
 
-def _time_level(levels: list[NDArray[Any]], titles: Sequence[Any]) -> int:
-    """Which level of a MultiIndex is the time."""
-    named = [k for k, title in enumerate(titles) if str(title).casefold().startswith("time")]
-    varying = {k for k, level in enumerate(levels) if len(set(level)) > 1}
-    numeric = {k for k, level in enumerate(levels) if on_a_scale(level)}
-    # Text beside a constant number may be channels at one time, or times of one numbered channel.
-    for candidates in (named, varying & numeric if numeric else varying):
-        if len(candidates) == 1:
-            return min(candidates)
-    if not varying:
-        return max(numeric, default=len(levels) - 1)
-    raise ValueError(
-        "The columns of X have several levels, and it is not clear which is the time. Name that "
-        "level 'time', or pass times=X.columns.get_level_values(level)."
-    )
-
-
 def is_gap(label: Any) -> bool:
     """``is_missing`` for one entry, which need not be hashable."""
     if isinstance(label, float | np.floating):
@@ -283,5 +274,5 @@ def _declared_order(y: Any) -> list[Any] | None:
 def _natural_key(label: Any) -> list[Any]:
     if isinstance(label, Real):
         return ["", float(label), ""]
-    pieces = _NUMBER.split(label if isinstance(label, str) else str(label))
+    pieces = NUMBER.split(label if isinstance(label, str) else str(label))
     return [float(piece) if i % 2 else piece.casefold() for i, piece in enumerate(pieces)]

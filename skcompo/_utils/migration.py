@@ -67,7 +67,8 @@ _PRIVATE_TUPLES = {
     "_simplex.peaks": "Peaks",
     "_simplex.precision": "Precision",
 }
-# The private objects that are now records with the same fields, and the kinds of those records.
+# The private objects that are read as records with the same fields, and the kinds of those
+# records. The steps in ``_FROM_FORMAT_1`` rearrange those that no longer exist.
 _UNCHANGED_RECORDS = {
     "Adjustment": "adjustment",
     "Calibration": "calibration",
@@ -138,6 +139,73 @@ def upgrade(cls: type, state: State, found: int) -> State:
     return state
 
 
+def _upgrade_capacity(state: State) -> None:
+    state["side_estimator"] = None
+    if "_decoder" not in state:
+        return
+    state["held_out_proba_"] = None
+    decoders = [state["_decoder"]]
+    if (conditioning := state["_conditioning"]) is not None:
+        conditioning["lacks_design"] = conditioning.pop("is_adjusted")
+        decoders.append(conditioning["decoder"])
+    for decoder in decoders:
+        model, frequencies = decoder["classifier"], decoder["frequencies"]
+        if isinstance(model, dict) and model[KIND_KEY] == "forest stack":
+            fields = {"first": model["forest"], "regression": _pool(model["model"], frequencies)}
+            decoder["classifier"] = {KIND_KEY: "side model", **fields}
+        elif isinstance(model, dict):
+            decoder["classifier"] = _pool(model, frequencies)
+
+
+def _upgrade_response_classifier(state: State) -> None:
+    state.update(views=None, verbose=0)
+    if "_model" not in state:
+        return
+    model = state.pop("_model")
+    state["_pool"] = pool = _pool(model, state.pop("_frequencies"))
+    weight, nats = 1.0, np.nan
+    if (calibration := model["calibration"]) is not None:
+        weight, nats = calibration["temperature"], calibration["value"]
+        pool.update(weights=np.array([weight]), intercepts=calibration["intercepts"])
+    state["view_weights_"] = {model["basis"]: weight}
+    state["view_contributions_"] = {model["basis"]: nats / np.log(2)}
+
+
+def _pool(model: State, frequencies: Any) -> State:
+    """The single logistic model of 0.1.0, as a pool with one member."""
+
+    def expansion(columns: State) -> State:
+        scales = {
+            KIND_KEY: "standardisation",
+            "centre": columns["centre"],
+            "scale": columns["scale"],
+        }
+        same = {name: columns[name] for name in ("knots", "scores", "n_waves", "axes")}
+        return {KIND_KEY: "column expansion", "standardisation": scales, **same}
+
+    features, coef = model["features"], model["fit"]["coef"]
+    columns, side = features["responses"]["positions"], features["side"]
+    feature_map: State = {KIND_KEY: "feature map", "view": expansion(features["responses"])}
+    if side is not None:
+        n_crossed = max(480 // len(side["positions"]), len(columns))
+        feature_map.update(side=expansion(side), n_crossed=n_crossed)
+    regression = {
+        KIND_KEY: "regression",
+        "feature_map": feature_map,
+        "mean": features["mean"],
+        "slopes": (features["rotation"] @ coef[1:]).T,
+        "intercepts": coef[0],
+    }
+    member = {
+        KIND_KEY: "pool member",
+        "columns": columns,
+        "n_responses": 0 if side is None else int(side["positions"][0]),
+        "adjustment": features["adjustment"],
+        "regression": regression,
+    }
+    return {KIND_KEY: "pool", "members": [member], "frequencies": frequencies}
+
+
 def _upgrade_maxent(state: State) -> None:
     if "_density" not in state:
         return
@@ -168,6 +236,8 @@ def _upgrade_logit_normal(state: State) -> None:
 
 # Each edits in place the state of the public class with this name, whether fitted or not.
 _FROM_FORMAT_1: dict[str, Callable[[State], None]] = {
+    "ChannelCapacity": _upgrade_capacity,
+    "ResponseClassifier": _upgrade_response_classifier,
     "CompositionalMaxEnt": _upgrade_maxent,
     "LogitNormalCompositional": _upgrade_logit_normal,
 }

@@ -4,6 +4,7 @@ from skcompo.datasets._dose_response import make_dose_response
 from skcompo.datasets._lotka_volterra import make_lotka_volterra
 from skcompo.datasets._networks import make_logit_normal, make_maxent
 from skcompo.datasets._published import fetch_metabric, fetch_nfkb
+from skcompo.datasets._tracks import make_tracks
 
 __all__ = [
     "fetch_metabric",
@@ -12,4 +13,5 @@ __all__ = [
     "make_logit_normal",
     "make_lotka_volterra",
     "make_maxent",
+    "make_tracks",
 ]

@@ -5,7 +5,7 @@ of their values. If those belong to whole wells, a held-out well's input is the 
 rare on its plate. A classifier of adjusted responses has no such thing to learn.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from skcompo._utils.storage import Stored, stored_record
 from skcompo._utils.typing import Floats, Integers
+from skcompo.information._cells import Cells
+from skcompo.information._folds import Folds
 
 # Where the two cannot be told apart, this gives the effect to the side variables.
 _INPUT_PENALTY = 1e-4
@@ -53,6 +55,17 @@ class Adjustment:
             np.maximum(self.highest, responses),
         )
         return np.hstack([adjusted, side])
+
+
+def adjust_out_of_fold(cells: Cells, folds: Folds | None) -> Cells:
+    """The cells with adjusted responses. A tested cell's own label plays no part in its change."""
+    X, codes, n_responses = cells.X, cells.codes, cells.n_responses
+    overall = Adjustment.fit(X, codes, n_responses)
+    adjusted = overall.apply(X)
+    for train, test in [] if folds is None else folds.splits():
+        slopes = Adjustment.fit(X[train], codes[train], n_responses).slopes
+        adjusted[test] = replace(overall, slopes=slopes).apply(X[test])
+    return replace(cells, X=adjusted)
 
 
 class SideAdjuster(Stored, TransformerMixin, BaseEstimator):

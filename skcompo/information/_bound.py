@@ -1,20 +1,34 @@
-"""The lower bound J on information, from a classifier's verdicts on cells of known input."""
+"""The lower bound J on information, from a classifier's scores for cells of known input.
+
+For input probabilities p and any posterior q, ``J = sum over x of p[x] * (C[x] - log p[x])``, where
+``C[x]`` is the mean of ``log q(x | response)`` over the cells of input x. Throughout this package,
+a table of scores or probabilities has a row for each input and a column for each cell.
+
+References
+----------
+Barber and Agakov (2003). The IM algorithm: a variational approach to information maximization.
+Advances in Neural Information Processing Systems 16.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skcompo._utils.storage import stored_record
 from skcompo._utils.study_design import count_units
 from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._kernels import maximise_bound
+from skcompo.information._maximisation import MAX_WEIGHT, Bound, maximise_bound
 
-# The share of the prior mixed into every verdict, so that a confident miss costs a finite amount.
+BITS_PER_NAT = float(1 / np.log(2))
+# The share of the prior mixed into every posterior, so that a confident miss costs a finite amount.
 PRIOR_SHARE = 1e-3
-MAX_TEMPERATURE = 100.0
-_FEWEST_COMPARABLE = 10
+# From fewer cells than this, the PCD of a pair would be mostly noise.
+_FEWEST_COMPARABLE_CELLS = 10
+# Log odds that differ by less than this are a tie, whatever rounding has made of them.
+_TIED_LOG_ODDS = 1e-10
 
 
 @stored_record("calibration")
@@ -29,150 +43,215 @@ class Calibration:
     n_iter: int = 1
     converged: bool = True
 
+    @classmethod
+    def of_bayes_rule(cls, distribution: Floats) -> "Calibration":
+        """The posterior for this input distribution if the scores are right as they are."""
+        return cls(np.nan, distribution, 1.0, np.log(distribution + 1e-300))
+
+    @property
+    def parameters(self) -> Floats:
+        return np.append(self.intercepts, self.temperature)
+
+    def logits(self, scores: Floats) -> Floats:
+        """The log posteriors, up to a constant for each cell."""
+        logits = self.temperature * scores
+        logits += self.intercepts[:, None]
+        return logits
+
     def log_posterior(self, scores: Floats) -> Floats:
-        """Scores and result have shape (n_inputs, n_cells)."""
-        return log_normalise(self.temperature * scores + self.intercepts[:, None])
+        return log_normalise(self.logits(scores))
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Log likelihood ratios of shape (n_inputs, n_cells), with the cells sorted by input.
+class ScoredCells:
+    """A classifier's scores, with what is needed to average them over each input.
 
-    ``weights`` sum to 1 within each input. Cells that share one of the ``units`` (a well, say)
-    are not independent; without units, all are.
+    Attributes
+    ----------
+    scores : ndarray of shape (n_inputs, n_cells)
+        Log likelihood ratios.
+    codes : ndarray of shape (n_cells,)
+        Each cell's true input.
+    own_weights : ndarray of shape (n_cells,)
+        How much each cell counts in the mean of its own input.
+    other_weights : ndarray of shape (n_inputs, n_cells) or None
+        How much it counts besides in the mean of any input. Only side variables call for that.
+        The two kinds of weight together sum to 1 for each input.
+    units : ndarray of shape (n_cells,) or None
+        Cells that share a unit, such as a well, are not independent. Without units, all are.
+    max_temperature : float
     """
 
     scores: Floats
     codes: Integers
-    weights: Floats
+    own_weights: Floats
+    other_weights: Floats | None
     units: Integers | None
-    arrival: Integers  # Each cell's position before sorting, which relabelling does not change.
     max_temperature: float
 
     @classmethod
-    def gather(
+    def weigh(
         cls,
         scores: Floats,
         codes: Integers,
-        weights: Floats | None = None,
+        own_weights: Floats | None = None,
+        other_weights: Floats | None = None,
+        *,
         units: Integers | None = None,
-        max_temperature: float = MAX_TEMPERATURE,
-    ) -> "Evidence":
-        """Sort cells that come in any order, and normalise their weights."""
-        weights = np.ones(len(codes)) if weights is None else weights
-        order = np.arange(len(codes))
-        if np.any(codes[1:] < codes[:-1]):
-            order = np.argsort(codes, kind="stable")
-            scores, codes, weights = scores.take(order, axis=1), codes[order], weights[order]
-            units = None if units is None else units[order]
-        weights = weights / np.bincount(codes, weights)[codes]
-        return cls(np.ascontiguousarray(scores), codes, weights, units, order, max_temperature)
+        max_temperature: float = MAX_WEIGHT,
+    ) -> "ScoredCells":
+        """Scale the weights, which by default are equal, to a sum of 1 for each input."""
+        own_weights = np.ones(len(codes)) if own_weights is None else own_weights
+        totals = np.bincount(codes, own_weights, minlength=len(scores))
+        if other_weights is not None:
+            totals += other_weights.sum(axis=1)
+            other_weights = other_weights / np.maximum(totals, 1e-300)[:, None]
+        own_weights = own_weights / totals[codes]
+        return cls(scores, codes, own_weights, other_weights, units, max_temperature)
 
     @cached_property
-    def ends(self) -> Integers:
-        """Input x owns the cells from ``ends[x]`` to ``ends[x + 1]``."""
-        return np.searchsorted(self.codes, np.arange(len(self.scores) + 1))
+    def weights(self) -> Floats:
+        """Both kinds of weight in one table, of shape (n_inputs, n_cells)."""
+        table = np.zeros(self.scores.shape)
+        table[self.codes, np.arange(len(self.codes))] = self.own_weights
+        return table if self.other_weights is None else table + self.other_weights
 
     @cached_property
     def units_per_input(self) -> Integers:
         return count_units(self.codes, self.units, len(self.scores))
 
-    def own(self, table: Floats) -> Floats:
+    def own(self, table: NDArray[Any]) -> NDArray[Any]:
         """Each cell's entry in the row of its true input."""
         return table[self.codes, np.arange(len(self.codes))]
 
     def input_means(self, terms: Floats) -> Floats:
-        """The weighted mean over each input's cells, along the last axis."""
-        means = [terms[..., a:b] @ self.weights[a:b] for a, b in pairwise(self.ends.tolist())]
-        return np.stack(means, axis=-1)
+        """The weighted mean of each input's row of ``terms`` (n_inputs, n_cells)."""
+        means: Any = np.bincount(
+            self.codes, self.own(terms) * self.own_weights, minlength=len(terms)
+        )
+        return means if self.other_weights is None else means + np.vecdot(terms, self.other_weights)
+
+    def standard_error(self, terms: Floats, distribution: Floats) -> float:
+        """The standard error of ``distribution @ input_means(terms)``, robust to the units."""
+        means, counts = self.input_means(terms), self.units_per_input
+        scale = distribution * np.sqrt(counts / np.maximum(counts - 1, 1))
+        influence = (self.own(terms) - means[self.codes]) * self.own_weights * scale[self.codes]
+        if self.other_weights is not None:
+            influence += scale @ ((terms - means[:, None]) * self.other_weights)
+        by_unit = influence if self.units is None else np.bincount(self.units, influence)
+        return float(np.linalg.norm(by_unit))
+
+    def effective_counts(self) -> Floats:
+        """For each input, how many independent and equally weighted cells its own are worth.
+
+        This divides by Kish's design effect, from how alike the scores of a unit's cells are.
+        """
+        m = len(self.scores)
+        totals = np.bincount(self.codes, self.own_weights, minlength=m)
+        counts = totals**2 / np.bincount(self.codes, self.own_weights**2, minlength=m)
+        if self.units is None:
+            return counts
+        wells = np.unique(self.units * m + self.codes, return_inverse=True)[1]
+        n_units = self.units_per_input
+        correction = np.sqrt(n_units / np.maximum(n_units - 1, 1))[self.codes]
+        between = within = 0.0
+        for row in self.scores - self.scores.mean(axis=0):
+            means = np.bincount(self.codes, row * self.own_weights, minlength=m) / totals
+            residuals = (row - means[self.codes]) * self.own_weights
+            between += np.sum(np.bincount(wells, residuals * correction) ** 2)
+            within += residuals @ residuals
+        return np.maximum(
+            counts / max(between / (within + 1e-300), 1.0), np.minimum(n_units, counts)
+        )
 
 
 def log_normalise(logits: Floats) -> Floats:
-    """Log softmax of each column."""
+    """The log softmax of each column."""
     logits = logits - logits.max(axis=0)
     logits -= np.log(np.exp(logits).sum(axis=0))
     return logits
 
 
 def normalise(logits: Floats) -> Floats:
-    """Softmax of each column."""
-    shares = np.exp(logits - logits.max(axis=0))
+    """The softmax of each column."""
+    shares = logits - logits.max(axis=0)
+    np.exp(shares, out=shares)
     shares /= shares.sum(axis=0)
     return shares
 
 
 def log_ratios(probabilities: Floats, frequencies: Floats, prior_share: float) -> Floats:
-    """Log likelihood ratios, from posteriors (n_inputs, n_cells) under these frequencies."""
-    ratios = probabilities / frequencies[:, None]
-    # Rescaled to mean 1, so that rare and common inputs get the same floor.
+    """Log likelihood ratios, from posteriors that assume these frequencies of the inputs."""
+    ratios = np.divide(probabilities, frequencies[:, None], order="C")
+    # Rescaled to a mean of 1, so that rare and common inputs get the same floor.
     ratios *= (1 - prior_share) / ratios.mean(axis=0)
     ratios += prior_share
     return np.log(ratios, out=ratios)
 
 
 def calibrate(
-    evidence: Evidence,
+    cells: ScoredCells,
     distribution: Floats | None,
     start: Calibration | None = None,
     *,
     tol: float = 1e-8,
     max_iter: int = 1000,
 ) -> Calibration:
-    """Maximise J over temperature and intercepts, and over the distribution if that is None."""
-    if start is not None:
-        parameters = np.r_[start.intercepts, start.temperature]
-    else:
+    """Maximise J over temperature and intercepts, and over the distribution if that is None.
+
+    ``start`` is needed only in that last case. ``tol`` is in nats.
+    """
+    if start is None:
         assert distribution is not None
-        parameters = np.r_[np.log(distribution + 1e-300), 1.0]
-    value, best, parameters, n_iter, converged = maximise_bound(
-        evidence.scores,
-        evidence.ends,
-        evidence.weights,
-        np.empty(0) if distribution is None else distribution,
-        parameters,
-        evidence.max_temperature,
-        tol,
-        max_iter,
+        start = Calibration.of_bayes_rule(distribution)
+    (value,), (best,), (parameters,), n_iter, (converged,) = maximise_bound(
+        Bound(cells.scores[None, None], cells.weights, distribution),
+        start.parameters[None],
+        tol=tol,
+        max_iter=max_iter,
+        max_weight=cells.max_temperature,
     )
-    return Calibration(value, best, parameters[-1], parameters[:-1], n_iter, converged)
+    return Calibration(value, best, parameters[-1], parameters[:-1], n_iter, bool(converged))
 
 
-def evaluate(evidence: Evidence, calibration: Calibration) -> tuple[float, float]:
+def evaluate(cells: ScoredCells, calibration: Calibration) -> tuple[float, float]:
     """J and its standard error, in nats, with nothing tuned to these cells."""
-    p = calibration.distribution
-    terms = evidence.own(calibration.log_posterior(evidence.scores))
-    means = evidence.input_means(terms)
-    counts = evidence.units_per_input
-    scale = p * np.sqrt(counts / np.maximum(counts - 1, 1))
-    influence = (terms - means[evidence.codes]) * evidence.weights * scale[evidence.codes]
-    if evidence.units is not None:
-        influence = np.bincount(evidence.units, influence).astype(float)
-    return float(p @ (means - np.log(p + 1e-300))), float(np.linalg.norm(influence))
+    p, terms = calibration.distribution, calibration.log_posterior(cells.scores)
+    value = p @ (cells.input_means(terms) - np.log(p + 1e-300))
+    return float(value), cells.standard_error(terms, p)
 
 
 def balanced_pair_accuracy(
-    evidence: Evidence, uniform: Calibration, comparable: Booleans | None = None
+    cells: ScoredCells, uniform: Calibration, is_applied: Booleans | None = None
 ) -> Floats:
-    """How often each pair of equally likely inputs is told apart. A tie counts as half.
+    """The PCD: how often each pair of equally likely inputs is told apart. A tie counts as half.
 
-    ``comparable`` marks the inputs that each cell may be set against. Too few such cells give NaN.
+    Parameters
+    ----------
+    cells : ScoredCells
+    uniform : Calibration
+        For equally likely inputs.
+    is_applied : ndarray of shape (n_inputs, n_cells), optional
+        Whether each input was applied at each cell's side values. A pair is compared only where
+        both were, and gets NaN if that leaves too few cells.
+
+    Returns
+    -------
+    pcd : ndarray of shape (n_inputs, n_inputs)
     """
-    logits = uniform.temperature * evidence.scores + uniform.intercepts[:, None]
-    lead = np.sign(np.round(evidence.own(logits) - logits, 10))
-    if comparable is None:
-        advantage = evidence.input_means(lead)
+    logits = uniform.logits(cells.scores)
+    margins = cells.own(logits) - logits
+    leads = (margins > _TIED_LOG_ODDS) * 1.0 - (margins < -_TIED_LOG_ODDS)
+    members = np.eye(len(logits))[cells.codes]
+    weights = members * cells.own_weights[:, None]
+    if is_applied is None:
+        advantage = leads @ weights / weights.sum(axis=0)
     else:
-        counts = np.add.reduceat(comparable, evidence.ends[:-1], axis=1, dtype=np.intp)
-        is_enough = counts >= np.minimum(_FEWEST_COMPARABLE, counts.diagonal() / 2).clip(1)
-        shares = np.where(is_enough, evidence.input_means(comparable.astype(float)), np.nan)
-        advantage = evidence.input_means(lead * comparable) / shares
+        is_comparable = is_applied & cells.own(is_applied)
+        counts = is_comparable @ members
+        is_enough = counts >= np.minimum(_FEWEST_COMPARABLE_CELLS, counts.diagonal() / 2).clip(1)
+        totals = np.where(is_enough, is_comparable @ weights, np.nan)
+        advantage = (leads * is_comparable) @ weights / totals
     pcd = 0.5 + (advantage + advantage.T) / 4
     np.fill_diagonal(pcd, np.nan)
     return np.clip(pcd, 0, 1)
-
-
-def confusion_counts(scores: Floats, codes: Integers, calibration: Calibration) -> Integers:
-    """Cells by true input (rows) and by most probable input (columns)."""
-    m = len(scores)
-    logits = calibration.temperature * scores + calibration.intercepts[:, None]
-    return np.bincount(codes * m + logits.argmax(axis=0), minlength=m * m).reshape(m, m)

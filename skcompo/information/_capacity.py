@@ -1,10 +1,11 @@
 """The estimator of channel capacity."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,16 +15,25 @@ from skcompo._utils.fitting import all_or_nothing
 from skcompo._utils.labels import find_label, show_label
 from skcompo._utils.rows import read_labels, read_weights
 from skcompo._utils.storage import Stored
-from skcompo._utils.tables import as_table, take_rows
 from skcompo._utils.typing import Floats, Integers, Seed, Table
-from skcompo.information._bound import Evidence, evaluate
-from skcompo.information._cells import Cells, caller_frame, usable_rows, warn_if_dropped
-from skcompo.information._decoder.classifier import ResponseClassifier, as_fitted
-from skcompo.information._decoder.model import LogisticModel
-from skcompo.information._layout import read_table
-from skcompo.information._measurement import BITS_PER_NAT
-from skcompo.information._study import measure, read_study, warn_if_untested, warn_unless_converged
-from skcompo.information._user_classifier import takes_labels
+from skcompo.information._bound import BITS_PER_NAT, ScoredCells, evaluate
+from skcompo.information._cells import Cells, response_frame
+from skcompo.information._decoded import (
+    confusion_counts,
+    fractional_response,
+    posteriors_by_row,
+)
+from skcompo.information._gaps import usable_rows, warn_if_dropped
+from skcompo.information._layout import flatten_tracks, read_table
+from skcompo.information._scoring import offers_folds
+from skcompo.information._study import (
+    estimate_capacity,
+    fill_gaps,
+    read_study,
+    wants_frame,
+    warn_if_untested,
+    warn_unless_converged,
+)
 
 _SEARCH_ADVICE = (
     "In a search or cross-validation, scikit-learn takes fractional doses for a continuous target "
@@ -59,18 +69,25 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         Names or positions of columns of X to condition on. Text and categoricals are
         categories. So are whole numbers and dates, unless they have over 100 levels, or over 20
         of which some are rare.
-    nan_policy : {"omit", "raise", "pass"}, default="omit"
-        Drop rows that hold NaN or inf, with a warning; refuse them; or give them to the classifier.
+    side_estimator : classifier or None, default=None
+        Predicts the input from the side variables alone, so that this can be discounted. None
+        means a random forest, whose probabilities are recalibrated like those of any other, or for
+        ``method="slemi"`` logistic regression with no penalty.
+    nan_policy : {"omit", "interpolate", "raise", "pass"}, default="omit"
+        What to do about NaN and inf. ``"omit"`` drops such cells, with a warning.
+        ``"interpolate"`` fills each marker's gaps along time. If the gaps differ between inputs,
+        it first hides further frames until they do not. ``"raise"`` refuses gaps, and ``"pass"``
+        gives them to the classifier, which may then read the input from them.
     tol : float, default=1e-7
         The search for the best input distribution stops at a gain under this many bits.
     max_iter : int, default=10000
         The most steps of that search.
     n_jobs : int or None, default=None
-        Folds, or pairs of inputs, to fit at once. It does not change the result.
+        The number of cores to use. It does not change the result.
     random_state : int, Generator, RandomState or None, default=0
         Seeds the folds, of the classifier and of the choice of input distribution.
     verbose : int, default=0
-        If positive, show a progress bar over the fits of ``estimator``.
+        If positive, show progress bars over the views or the folds.
 
     Attributes
     ----------
@@ -85,6 +102,16 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         and for a pair that was never applied at the same values of the side variables.
     confusion_matrix_ : ndarray of shape (n_inputs, n_inputs)
         Counts of the scored cells, by true input (rows) and decoded input (columns).
+    held_out_proba_ : ndarray of shape (n_rows, n_inputs) or None
+        For each row of X, the probability of each input under ``input_distribution``, from a
+        classifier that had not seen that cell. It is NaN for a row that was dropped, is a copy or
+        was never tested. It is None for ``method="slemi"``, which holds nothing out.
+    fractional_response_ : ndarray of shape (n_inputs,)
+        The fractional response curve of Nienaltowski et al. (2021). It is 1 at the lowest dose,
+        and rises at each dose by the share of cells that respond as at no lower dose.
+    typical_shares_ : ndarray of shape (n_inputs, n_inputs)
+        Of the cells given each input (rows), the share whose response is most typical of each
+        input (columns).
     classes_ : ndarray of shape (n_inputs,)
         The labels as :func:`numpy.unique` sorts them. Every array follows this order.
     dose_order_ : ndarray of shape (n_inputs,)
@@ -93,9 +120,17 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         The cells used, and those dropped for their gaps. Copies of a cell count once.
     estimator_ : classifier
         Fitted to all cells. One that you supplied has positions in ``classes_`` as its labels.
-        It ends a pipeline if the responses were adjusted for the groups' side variables.
+        It ends a pipeline if the responses had to be adjusted for the groups' side variables.
     n_iter_ : int
         Steps of the search for the best input distribution.
+
+    References
+    ----------
+    Jetka, Nienaltowski, Winarski, Błoński and Komorowski (2019). Information-theoretic analysis of
+    multivariate single-cell signaling responses. PLoS Computational Biology 15, e1007132.
+
+    Nienaltowski et al. (2021). Fractional response analysis reveals logarithmic cytokine responses
+    in cellular populations. Nature Communications 12.
 
     Examples
     --------
@@ -118,6 +153,7 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         cv: Any = 5,
         input_distribution: Any = None,
         side_variables: Any = None,
+        side_estimator: Any = None,
         nan_policy: str = "omit",
         tol: float = 1e-7,
         max_iter: int = 10_000,
@@ -130,6 +166,7 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         self.cv = cv
         self.input_distribution = input_distribution
         self.side_variables = side_variables
+        self.side_estimator = side_estimator
         self.nan_policy = nan_policy
         self.tol = tol
         self.max_iter = max_iter
@@ -142,8 +179,9 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : table of shape (n_cells, n_columns)
-            The responses, and any side variables.
+        X : table of shape (n_cells, n_columns), or array of shape (n_cells, n_times, n_markers)
+            The responses, and any side variables. Column labels may give the times, as in 0, 5,
+            10 or "t0", "t5", "t10", or both marker and time, as in a MultiIndex.
         y : array-like of shape (n_cells,)
             The stimulus: numbers, text or a categorical.
         groups : array-like of shape (n_cells,) or (n_cells, n_labels), optional
@@ -153,28 +191,37 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         """
         with all_or_nothing(self), one_blas_thread():
             study = read_study(self, X, y, groups)
-            cells = study.cells()
-            result = measure(study.recipe, cells, refit=True)
-            warn_unless_converged(result.converged, study.recipe)
-            warn_if_untested(result, cells.classes)
-            assert result.decoder and result.pcd is not None and result.confusion is not None
-            self._layout = study.layout
-            self._decoder = result.decoder
-            self._conditioning = result.conditioning
-            self._calibration = result.calibration
+            cells = study.complete_cells()
+            estimate = estimate_capacity(study.params, cells, refit=True)
+            decoding = estimate.decoding
+            warn_unless_converged(estimate.converged, study.params)
+            warn_if_untested(decoding.untested_shares, cells.classes)
+            assert decoding.decoder is not None and estimate.pcd is not None
+            self._layout, self._calibration = cells.layout, estimate.given
+            self._decoder, self._conditioning = decoding.decoder, decoding.conditioning
             self.classes_ = cells.classes
             self.dose_order_ = study.dose_order
             self.n_cells_ = cells.counts
-            self.n_dropped_ = np.bincount(study.all_cells.codes[~study.is_copy]) - cells.counts
-            self.capacity_ = result.capacity
-            self.capacity_se_ = result.capacity_se
-            self.optimal_input_distribution_ = result.optimal_distribution
-            self.mutual_information_ = result.information
-            self.mutual_information_se_ = result.information_se
-            self.pcd_ = result.pcd
-            self.confusion_matrix_ = result.confusion
-            self.n_iter_ = result.n_iter
-            self.estimator_ = self._public_classifier(result.decoder.classifier, cells)
+            self.n_dropped_ = study.cells.counts - cells.counts
+            self.capacity_ = estimate.capacity
+            self.capacity_se_ = estimate.capacity_se
+            self.optimal_input_distribution_ = estimate.optimal_distribution
+            self.mutual_information_ = estimate.information
+            self.mutual_information_se_ = estimate.information_se
+            self.pcd_ = estimate.pcd
+            self.n_iter_ = estimate.n_iter
+            self.confusion_matrix_ = confusion_counts(decoding.cells, estimate.given)
+            self.fractional_response_, self.typical_shares_ = fractional_response(
+                decoding.cells, estimate.uniform, study.dose_order
+            )
+            self.held_out_proba_ = None
+            if self.method == "heldout":
+                self.held_out_proba_ = posteriors_by_row(
+                    decoding.cells, estimate.given, cells.rows[decoding.rows], study.n_rows
+                )
+            self.estimator_ = decoding.decoder.classifier
+            if offers_folds(self.estimator_):
+                self.estimator_.classes_ = cells.classes
         return self
 
     def predict_proba(self, X: Table) -> Floats:
@@ -182,12 +229,11 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
 
         A row omitted for its gaps gets that distribution itself.
         """
-        numbers, frame = self._read(X)
-        rows = np.flatnonzero(usable_rows(numbers, self._layout, self.nan_policy))
-        probabilities = np.tile(self._calibration.distribution, (len(numbers), 1))
+        cells = self._read(X)
+        rows = np.flatnonzero(usable_rows(cells.X, self._layout, self.nan_policy))
+        probabilities = np.tile(self._calibration.distribution, (len(cells.X), 1))
         if len(rows):
-            frame = None if frame is None else take_rows(frame, rows)
-            scores, _ = self._scores(numbers[rows], frame)
+            scores, _ = self._scores(cells.take(rows))
             probabilities[rows] = np.exp(self._calibration.log_posterior(scores)).T
         return probabilities
 
@@ -202,29 +248,25 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         Nothing is tuned to them, so it can be negative. Higher is better. ``sample_weight``
         weighs cells against others of their own input.
         """
-        X = as_table(X)
-        numbers, frame = self._read(X)
-        codes = self._codes(y, X)
-        weights = read_weights(sample_weight, X)
-        weights = np.ones(len(codes)) if weights is None else weights
-        rows, n_responses = np.arange(len(codes)), len(self._layout.responses)
-        cells = Cells(numbers, n_responses, codes, self.classes_, None, rows, frame)
-        usable = usable_rows(numbers, self._layout, self.nan_policy)
-        warn_if_dropped(cells, usable)
-        cells = cells.take(np.flatnonzero(usable & (weights > 0)))
+        cells, table = self._read(X), flatten_tracks(X)[0]
+        cells = replace(cells, codes=self._codes(y, table))
+        weights = read_weights(sample_weight, table)
+        weights = np.ones(len(cells.X)) if weights is None else weights
+        is_usable = usable_rows(cells.X, self._layout, self.nan_policy)
+        warn_if_dropped(cells, ~is_usable, self.nan_policy)
+        cells = cells.take(np.flatnonzero(is_usable & (weights > 0)))
         absent = self.classes_[(cells.counts == 0) & (self._calibration.distribution > 0)]
         if len(absent):
             raise ValueError(
                 f"There is no cell of input {show_label(absent[0])} to score. {_SEARCH_ADVICE}"
             )
-        scores, side_scores = self._scores(cells.X, cells.frame)
+        scores, side_scores = self._scores(cells)
+        weights = weights[cells.rows]
         if self._conditioning is None:
-            evidence = Evidence.gather(scores, cells.codes, weights[cells.rows])
+            scored = ScoredCells.weigh(scores, cells.codes, weights)
         else:
-            evidence = self._conditioning.evidence(
-                scores, side_scores, cells.codes, None, weights[cells.rows]
-            )
-        return evaluate(evidence, self._calibration)[0] * BITS_PER_NAT
+            scored = self._conditioning.weigh(scores, side_scores, cells.codes, None, weights)
+        return evaluate(scored, self._calibration)[0] * BITS_PER_NAT
 
     def summary(self) -> Table:
         """A DataFrame with a row for each input, in dose order.
@@ -255,25 +297,13 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         labels = pandas.Index(self.classes_[order], name="input")
         return pandas.DataFrame(self.pcd_[np.ix_(order, order)], index=labels, columns=labels)
 
-    def _public_classifier(self, fitted: Any, cells: Cells) -> Any:
-        if not isinstance(fitted, LogisticModel):
-            return fitted
-        if self.method == "slemi":
-            classifier = ResponseClassifier(basis="linear", alpha=0)
-        else:
-            classifier = clone(self.estimator or ResponseClassifier())
-        classifier.set_params(side_variables=self.side_variables)
-        return as_fitted(classifier, fitted, self._layout, cells)
-
-    def _read(self, X: Table) -> tuple[Floats, Table]:
+    def _read(self, X: Table) -> Cells:
+        """New cells, with their gaps, and for now with 0 as the code of their input."""
         check_is_fitted(self)
-        numbers, _ = read_table(self, X, self.side_variables, self._layout)
-        if not isinstance(self._decoder.classifier, LogisticModel):
-            is_labelled = takes_labels(self._decoder.classifier, self._layout.names)
-            return numbers, caller_frame(X, self._layout) if is_labelled else None
-        if self.nan_policy == "pass":
-            usable_rows(numbers, self._layout, "raise")
-        return numbers, None
+        numbers, layout = read_table(self, X, layout=self._layout)
+        frame = response_frame(X, layout) if wants_frame(self.estimator_, layout.names) else None
+        rows = np.arange(len(numbers))
+        return Cells(numbers, layout, 0 * rows, self.classes_, None, rows, frame)
 
     def _codes(self, y: Any, X: Table) -> Integers:
         labels, codes = read_labels(y, "y", X)
@@ -283,18 +313,21 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
             raise ValueError(f"fit never saw the input {show_label(unseen)}. {_SEARCH_ADVICE}")
         return np.array(positions)[codes]
 
-    def _scores(self, numbers: Floats, frame: Table) -> tuple[Floats, Floats]:
+    def _scores(self, cells: Cells) -> tuple[Floats, Floats]:
         """Log likelihood ratios, and those from the side variables alone."""
+        cells = fill_gaps(cells) if self.nan_policy == "interpolate" else cells
+        rows = np.arange(len(cells.X))
         with one_blas_thread():
-            scores = self._decoder.scores(numbers if frame is None else frame)
+            scores = self._decoder.scores(cells.table_of(rows))
             if self._conditioning is None:
                 return scores, scores[:0]
-            side = self._conditioning.decoder.scores(numbers[:, len(self._layout.responses) :])
-            return self._conditioning.scores(scores, side), side
+            side_table = cells.with_features(cells.X[:, cells.side]).table_of(rows)
+            side_scores = self._conditioning.decoder.scores(side_table)
+            return self._conditioning.scores(scores, side_scores), side_scores
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
         tags.input_tags.allow_nan = self.nan_policy != "raise"
         if hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags.positive_only = get_tags(self.estimator).input_tags.positive_only

@@ -1,4 +1,4 @@
-"""A study as the solvers see it, and the checks that it can be analysed."""
+"""The cells of a study, as the solvers see them."""
 
 import sys
 import warnings
@@ -10,28 +10,50 @@ from numpy.typing import NDArray
 
 from skcompo._utils.checks import check_responses
 from skcompo._utils.copies import find_copies
-from skcompo._utils.labels import dose_order, show_label
+from skcompo._utils.labels import show_label
 from skcompo._utils.rows import read_groups, read_labels
 from skcompo._utils.study_design import StudyDesign, count_units
-from skcompo._utils.tables import as_table, is_frame, take_columns, take_rows
+from skcompo._utils.tables import is_frame, take_columns, take_rows
 from skcompo._utils.typing import Booleans, Floats, Integers, Table
-from skcompo.information._layout import Layout, read_table
+from skcompo.information._layout import Layout, ResponseArray, flatten_tracks, read_table
 
-_FEW_CELLS = 50
-_MAX_INPUTS = 500  # Time and memory grow with the pairs of inputs.
+# Time and memory grow with the pairs of inputs.
+_MAX_INPUTS = 500
+# Whole numbers with more levels than this, most of them in one or two cells, are a measurement.
+_MOST_NUMBERED_INPUTS = 20
 
 
 @dataclass(frozen=True)
 class Cells:
-    """One row a cell. ``X`` holds the responses, and after them the encoded side variables."""
+    """The cells of a study as numbers, with a row for each.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_cells, n_responses + n_side_columns)
+        The responses, and after them the encoded side variables.
+    layout : Layout
+        Which of the user's columns those are.
+    codes : ndarray of shape (n_cells,)
+        The position of each cell's input in ``classes``.
+    classes : ndarray of shape (n_inputs,)
+    groups : ndarray of shape (n_cells,) or None
+    rows : ndarray of shape (n_cells,)
+        The positions of the cells in the user's table.
+    frame : DataFrame or None
+        The same responses with their labels, for a classifier that can use those.
+    """
 
     X: Floats
-    n_responses: int
+    layout: Layout
     codes: Integers
     classes: NDArray[Any]
     groups: Integers | None
-    rows: Integers  # Positions in the caller's table.
-    frame: Table = None  # The same cells as the caller's DataFrame, for their own classifier.
+    rows: Integers
+    frame: Table = None
+
+    @property
+    def n_responses(self) -> int:
+        return len(self.layout.responses)
 
     @property
     def side(self) -> Integers:
@@ -55,9 +77,11 @@ class Cells:
         """A number for each group's cells of one input, whatever the inputs are called."""
         return None if self.groups is None else self.design.blocks
 
-    @property
-    def table(self) -> Table:
-        return self.X if self.frame is None else self.frame
+    def table_of(self, rows: Integers) -> Table:
+        """A new table of these cells, for a classifier."""
+        if self.frame is not None:
+            return take_rows(self.frame, rows)
+        return ResponseArray.of(self.X.take(rows, axis=0), self.layout)
 
     def find_copies(self) -> Booleans:
         """Mark the copies of earlier cells, even those with another batch as a side variable."""
@@ -81,9 +105,19 @@ class Cells:
         return replace(
             self,
             X=self.X.take(np.concatenate([columns, self.side]), axis=1),
-            n_responses=len(columns),
+            layout=self.layout.with_responses(columns),
             frame=None if self.frame is None else take_columns(self.frame, columns),
         )
+
+    def with_numbers(self, X: Floats) -> "Cells":
+        """The same cells and columns with other values, in the frame too."""
+        return replace(self, X=X, frame=None if self.frame is None else frame_like(self.frame, X))
+
+    def with_features(self, features: Floats) -> "Cells":
+        """The same cells with these unrelated columns as their responses, and no side variables."""
+        columns, no_times = np.arange(features.shape[1]), np.full(features.shape[1], np.nan)
+        layout = Layout(None, len(columns), columns, columns[:0], [], {}, columns, no_times)
+        return replace(self, X=features, layout=layout, frame=None)
 
 
 def read_cells(
@@ -93,8 +127,8 @@ def read_cells(
     groups: Any,
     side_variables: Any,
     only: dict[str, Any] | None = None,
-) -> tuple[Cells, Layout, Integers]:
-    """All the cells, with gaps and copies; the layout of X; and the dose order of the classes.
+) -> Cells:
+    """Read and check the user's arguments. The cells still have their gaps and copies.
 
     ``only`` maps names of arguments to selections of columns, and other responses are not read.
     """
@@ -102,8 +136,8 @@ def read_cells(
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    X = as_table(X)
     numbers, layout = read_table(estimator, X, side_variables, only=only)
+    X, _ = flatten_tracks(X)
     classes, codes = read_labels(y, "y", X)
     group_codes = read_groups(groups, "groups", X)
     if len(classes) < 2:
@@ -112,7 +146,7 @@ def read_cells(
             "least two inputs to tell apart."
         )
     fractional = classes.dtype.kind == "f" and np.any(classes % 1)
-    if (fractional or len(classes) > 20) and len(classes) > len(codes) / 2:
+    if (fractional or len(classes) > _MOST_NUMBERED_INPUTS) and len(classes) > len(codes) / 2:
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes)} distinct values in "
             f"{len(codes)} cells. The stimulus must take a few levels: bin it, with pandas.qcut "
@@ -124,95 +158,26 @@ def read_cells(
             "continuous, bin it."
         )
     check_responses(numbers[:, : len(layout.responses)], X, layout.responses, codes, group_codes)
-    frame = caller_frame(X, layout)
-    cells = Cells(
-        numbers, len(layout.responses), codes, classes, group_codes, np.arange(len(codes)), frame
-    )
-    return cells, layout, dose_order(classes, y)
+    frame = response_frame(X, layout)
+    return Cells(numbers, layout, codes, classes, group_codes, np.arange(len(codes)), frame)
 
 
-def caller_frame(X: Table, layout: Layout) -> Table:
+def response_frame(X: Table, layout: Layout) -> Table:
     """The responses as a DataFrame, if X is one that a classifier can take, or else None."""
     if layout.names is None or len(layout.side) or not is_frame(X):
         return None
     return take_columns(X, layout.responses)
 
 
-def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
-    """The rows that the policy keeps. Side variables can have no gaps, even under "pass"."""
-    finite = np.isfinite(X)
-    if nan_policy == "pass":
-        finite[:, : len(layout.responses)] = True
-    if nan_policy != "omit" and not finite.all():
-        row, column = np.argwhere(~finite)[0]
-        is_response = column < len(layout.responses)
-        place = (
-            f"column {layout.name(layout.responses[column])}" if is_response else "a side variable"
-        )
-        raise ValueError(
-            f"X has a gap (NaN or inf) in row {row}, {place}. Fill it in, or have "
-            "ChannelCapacity drop such rows with nan_policy='omit'."
-        )
-    return np.asarray(finite.all(axis=1))
+def frame_like(frame: Table, numbers: Floats) -> Table:
+    """A pandas or polars frame with the labels of this one, and other values."""
+    if hasattr(frame, "iloc"):
+        return type(frame)(numbers, index=frame.index, columns=frame.columns)
+    return type(frame)(numbers, schema=frame.columns, orient="row")
 
 
-def check_no_column_is_empty(X: Floats, layout: Layout) -> None:
-    """A response with nothing but gaps would drop every row, and an input would get the blame."""
-    filled = np.isfinite(X[:, : len(layout.responses)]).any(axis=0)
-    if not filled.all():
-        raise ValueError(
-            f"Column {layout.name(layout.responses[filled.argmin()])} of X holds nothing but gaps "
-            "(NaN or inf). Drop it."
-        )
-
-
-def warn_if_dropped(cells: Cells, usable: Booleans) -> None:
-    dropped = np.bincount(cells.codes[~usable], minlength=len(cells.classes))
-    if dropped.any():
-        order = (x for x in dose_order(cells.classes) if dropped[x])
-        by_input = ", ".join(f"{show_label(cells.classes[x])}: {dropped[x]}" for x in order)
-        warn_caller(
-            f"Dropped {dropped.sum()} of {len(usable)} cells that have gaps (NaN or inf). By "
-            f"input, {by_input}. Drop or fill them beforehand to silence this."
-        )
-
-
-def check_enough(cells: Cells, all_cells: Cells, minimum: int = 2, purpose: str = "") -> None:
-    """Refuse an input that has too few cells or groups left."""
-    units, counts = cells.units_per_input, cells.counts
-    if units.min() < minimum:
-        x = units.argmin()
-        rare = np.sum(all_cells.counts < 5)
-        if cells.classes.dtype.kind in "fiu" and len(counts) > 10 and rare >= 3:
-            raise ValueError(
-                f"y looks continuous, though rounded: {rare} of its {len(counts)} values occur in "
-                f"under 5 cells, and input {show_label(cells.classes[x])} in too few to analyse. "
-                "Bin it, with pandas.qcut for example, or leave the rare inputs out."
-            )
-        unit = "cell" if cells.groups is None else "group"
-        after = " after rows with gaps and copies are dropped" * int(
-            counts[x] < all_cells.counts[x]
-        )
-        raise ValueError(
-            f"Input {show_label(cells.classes[x])} has {units[x]} {unit}(s){after}, and at least "
-            f"{minimum} are needed{purpose}. Leave that input out, or add {unit}s to it."
-        )
-
-
-def warn_if_small(cells: Cells, has_copies: bool) -> None:
-    counts = cells.counts
-    if counts.min() < _FEW_CELLS:
-        note = ", not counting copies" if has_copies else ""
-        warn_caller(
-            f"Input {show_label(cells.classes[counts.argmin()])} has only {counts.min()} cells"
-            f"{note}. "
-            f"With fewer than {_FEW_CELLS} an input, the estimates can be biased either way: "
-            "check them with permutation_test."
-        )
-
-
-def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the caller's own line, however deep in this package the call is."""
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line, however deep in this package the call is."""
     level = 1
     while sys._getframe(level).f_globals.get("__name__", "").startswith("skcompo."):
         level += 1

@@ -1,10 +1,13 @@
-"""Information given side variables, for an input chosen independently of them.
+"""Information given side variables z, for an input x that is chosen independently of them.
 
-The study need not have been like that: a batch may go with a dose. So its cells are weighted by
-p(side) / p(side | input). Where an input was hardly ever applied, no weight can stand in for
-the missing cells, and they are taken to respond like the rest at those side values. In the study
-so completed, the side variables alone say nothing about the input, whatever a classifier makes
-of them.
+The likelihood ratio of a response y is ``q(x | y, z) / q(x | z)``, from two classifiers. In the
+study, x may have gone with z, as a dose can with a batch. So the cells are weighted to represent a
+study in which it did not, where z alone says nothing of x, whatever a classifier makes of it.
+
+References
+----------
+Robins, Rotnitzky and Zhao (1994). Estimation of regression coefficients when some regressors are
+not always observed. Journal of the American Statistical Association 89, 846-866.
 """
 
 from dataclasses import dataclass
@@ -13,74 +16,79 @@ import numpy as np
 
 from skcompo._utils.storage import stored_record
 from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._bound import Calibration, Evidence, log_normalise
+from skcompo.information._bound import Calibration, ScoredCells, log_normalise
 from skcompo.information._scoring import Decoder
 
+# A cell counts for at most this many. With more, a few cells would decide the result.
 _MAX_WEIGHT = 50.0
-_STAND_INS = 2000  # For each input; or its even share of the cells, if that is more.
+# The exponential of a larger log ratio would overflow.
+_MAX_LOG_RATIO = 700.0
 
 
 @stored_record("conditioning")
 @dataclass(frozen=True)
 class Conditioning:
-    """``decoder`` reads the side variables only.
+    """Turns the scores of the two classifiers into likelihood ratios and weights.
 
-    The two calibrations turn its scores, and those of the classifier that reads every column,
-    into posteriors at the observed frequencies of the inputs. With ``is_adjusted``, that
-    classifier reads adjusted responses, and knows nothing of what the side variables predict.
+    Attributes
+    ----------
+    decoder : Decoder
+        Of the side variables alone.
+    side, joint : Calibration
+        Turn its scores, and those of the classifier that reads the responses too, into posteriors
+        at the observed frequencies of the inputs.
+    lacks_design : bool
+        Whether that classifier knows nothing of what the side variables predict, as when it read
+        only adjusted responses. That knowledge is then added to its posterior.
     """
 
     decoder: Decoder
     side: Calibration
     joint: Calibration
-    is_adjusted: bool = False
+    lacks_design: bool = False
 
     def scores(self, joint_scores: Floats, side_scores: Floats) -> Floats:
-        """log q(x | response, side) / q(x | side), drawn towards 0 where x was hardly applied."""
+        """log q(x | y, z) / q(x | z), drawn towards 0 where x was hardly applied at z."""
         given_side = self.side.log_posterior(side_scores)
-        given_all = self.joint.log_posterior(joint_scores)
-        if self.is_adjusted:
-            given_all = log_normalise(
-                given_all + given_side - np.log(self.side.distribution)[:, None]
-            )
-        ratios = np.exp(np.minimum(given_all - given_side, 700))
-        covered = np.minimum(_MAX_WEIGHT * self._relative_frequency(given_side), 1)
-        return np.log(covered * ratios + (1 - covered) + 1e-300)
+        logits = self.joint.logits(joint_scores)
+        if self.lacks_design:
+            logits += given_side - np.log(self.side.distribution)[:, None]
+        given_all = log_normalise(logits)
+        ratios = np.exp(np.minimum(given_all - given_side, _MAX_LOG_RATIO))
+        coverage = self._coverage(side_scores)
+        return np.asarray(np.log(coverage * ratios + (1 - coverage) + 1e-300))
 
-    def evidence(
+    def weigh(
         self,
         scores: Floats,
         side_scores: Floats,
         codes: Integers,
-        units: Integers | None,
-        given: Floats | None = None,
-    ) -> Evidence:
-        """The weighted cells, and stand-ins for those that are missing.
+        units: Integers | None = None,
+        sample_weights: Floats | None = None,
+    ) -> ScoredCells:
+        """Weigh the cells so that every input has the same distribution of side values.
 
-        ``given`` are the caller's own weights.
+        A cell has the inverse propensity weight ``p(x) / q(x | z)`` in the mean of its own input.
+        Where that is capped, part of the input is left unrepresented at z. Every cell at z then
+        counts towards that part, which credits no information for it.
         """
-        given = np.ones(len(codes)) if given is None else given
-        frequency = self._relative_frequency(self.side.log_posterior(side_scores))
-        cells, counts = np.arange(len(codes)), np.bincount(codes, given, minlength=len(scores))
-        weights = given / np.maximum(frequency[codes, cells], 1 / _MAX_WEIGHT) / counts[codes]
-        parts = [(cells, codes, weights)]
-        for x, missing in enumerate(1 - _MAX_WEIGHT * frequency):
-            rows = np.flatnonzero(missing > 0)
-            stride = max(len(rows) // max(len(codes) // len(scores), _STAND_INS), 1)
-            rows = rows[::stride]
-            parts.append(
-                (rows, np.full(len(rows), x), missing[rows] * given[rows] * stride / given.sum())
-            )
-        rows, labels, weights = map(np.concatenate, zip(*parts, strict=True))
-        if len(rows) > len(codes):
-            units = rows if units is None else units[rows]
-        # Both posteriors are calibrated already: sharpening could only amplify their mismatch.
-        return Evidence.gather(scores[:, rows], labels, weights, units, max_temperature=1.0)
+        given = np.ones(len(codes)) if sample_weights is None else sample_weights
+        propensities = self._relative_frequencies(side_scores)[codes, np.arange(len(codes))]
+        totals = np.bincount(codes, given, minlength=len(scores))
+        own = given / totals[codes] / np.maximum(propensities, 1 / _MAX_WEIGHT)
+        missing = 1 - self._coverage(side_scores)
+        others = missing * (given / given.sum()) if missing.any() else None
+        # Both posteriors are calibrated already, so sharpening could only amplify their mismatch.
+        return ScoredCells.weigh(scores, codes, own, others, units=units, max_temperature=1.0)
 
     def is_applied(self, side_scores: Floats) -> Booleans:
         """Whether each input was applied often enough at each cell's side values to be weighted."""
-        return _MAX_WEIGHT * self._relative_frequency(self.side.log_posterior(side_scores)) >= 1
+        return self._coverage(side_scores) == 1
 
-    def _relative_frequency(self, log_posterior: Floats) -> Floats:
-        """p(input | side) / p(input)."""
-        return np.exp(log_posterior) / self.side.distribution[:, None]
+    def _coverage(self, side_scores: Floats) -> Floats:
+        """The share of each input, at each cell's side values, that capped weights represent."""
+        return np.minimum(_MAX_WEIGHT * self._relative_frequencies(side_scores), 1)
+
+    def _relative_frequencies(self, side_scores: Floats) -> Floats:
+        """q(x | z) / p(x)."""
+        return np.exp(self.side.log_posterior(side_scores)) / self.side.distribution[:, None]

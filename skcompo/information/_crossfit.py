@@ -1,52 +1,68 @@
 """The bound at an input distribution that was chosen without the cells that measure it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from skcompo._utils.study_design import code_of_each_group, take_turns
 from skcompo._utils.typing import Integers
-from skcompo.information._bound import Calibration, Evidence, calibrate
+from skcompo.information._blocks import fast_precision
+from skcompo.information._bound import Calibration, ScoredCells, log_normalise
+from skcompo.information._maximisation import Bound, maximise_bound
 
 _N_PARTS = 5
-_UNITS_TO_DOUBLE = 500  # With this many an input, the temperature may reach twice the uniform one.
-_FEW_CELLS = 5000  # Up to here the luck of one deal shows, and a second costs little.
+# A few inputs can be separable in a small sample, and the temperature would then run away. With
+# this many units an input, it may reach twice its value for equally likely inputs.
+_UNITS_TO_DOUBLE_TEMPERATURE = 500
+# Up to this many cells the luck of one split shows in the result, and a second costs little.
+_MOST_CELLS_TO_SPLIT_TWICE = 5000
+# In nats. Stopping early is harmless here, since any parameters give a valid bound.
+_TOLERANCE = 1e-4
+# The weight of a cell that is left out. It is not 0, in case a part holds all of an input.
+_LEFT_OUT = 1e-12
 
 
 def cross_fitted_bound(
-    evidence: Evidence, uniform: Calibration, generator: np.random.Generator
+    cells: ScoredCells, uniform: Calibration, generator: np.random.Generator
 ) -> float:
     """J in nats, each part of the units being scored at the distribution that suits the others.
 
-    The maximum of J favours inputs with lucky samples, above all where several respond alike.
-    This cannot: it errs low instead, by the cost of choosing from a finite sample.
+    The plain maximum of J favours inputs with lucky samples, above all where several respond
+    alike. This estimate cannot. It errs low instead, by the cost of choosing from a finite sample.
+
+    Parameters
+    ----------
+    cells : ScoredCells
+    uniform : Calibration
+        For equally likely inputs. Every search starts there.
+    generator : Generator
+        Splits the units into parts.
     """
-    # A few inputs can be separable in a small sample, and the temperature would then run away.
-    limit = uniform.temperature * (1 + evidence.units_per_input.min() / _UNITS_TO_DOUBLE)
-    capped = replace(evidence, max_temperature=min(limit, evidence.max_temperature))
+    n_splits = 2 if len(cells.codes) <= _MOST_CELLS_TO_SPLIT_TWICE else 1
+    splits = [_split_units(cells, generator) for _ in range(n_splits)]
+    parts = np.array([split == part for split in splits for part in range(split.max() + 1)])
+    scores = cells.scores.astype(fast_precision(cells.scores.size * len(parts)), copy=False)
+    limit = uniform.temperature * (1 + cells.units_per_input.min() / _UNITS_TO_DOUBLE_TEMPERATURE)
+    chosen = maximise_bound(
+        Bound(scores[None, None], cells.weights, None, used=np.where(parts, _LEFT_OUT, 1.0)),
+        np.tile(uniform.parameters, (len(parts), 1)),
+        tol=_TOLERANCE,
+        max_weight=min(limit, cells.max_temperature),
+    )
     total = mass = 0.0
-    for _ in range(2 if len(evidence.codes) <= _FEW_CELLS else 1):
-        parts = _deal(evidence, generator)
-        for part in range(parts.max() + 1):
-            rows = np.flatnonzero(parts == part)
-            weights = evidence.weights.copy()
-            weights[rows] *= 1e-12  # Not 0, in case an input lies wholly in this part.
-            weights /= np.bincount(evidence.codes, weights)[evidence.codes]
-            chosen = calibrate(replace(capped, weights=weights), None, uniform, tol=1e-5)
-            codes = evidence.codes[rows]
-            p = chosen.distribution[codes]
-            posteriors = chosen.log_posterior(evidence.scores.take(rows, axis=1))
-            terms = posteriors[codes, np.arange(len(rows))] - np.log(p + 1e-300)
-            shares = p * evidence.weights[rows]
-            total, mass = total + shares @ terms, mass + shares.sum()
+    for part, p, parameters in zip(parts, chosen.distributions, chosen.parameters, strict=True):
+        rows = np.flatnonzero(part)
+        logits = parameters[-1] * cells.scores.take(rows, axis=1) + parameters[:-1, None]
+        weights = cells.weights.take(rows, axis=1)
+        masses = weights.sum(axis=1)
+        total += p @ (np.vecdot(log_normalise(logits), weights) - masses * np.log(p + 1e-300))
+        mass += p @ masses
     return float(total / mass) if mass > 0 else uniform.value
 
 
-def _deal(evidence: Evidence, generator: np.random.Generator) -> Integers:
-    """Each cell's part. An input's units are dealt in turn, as are those that span several."""
-    if evidence.units is None:
-        units = evidence.arrival
+def _split_units(cells: ScoredCells, generator: np.random.Generator) -> Integers:
+    """Each cell's part. An input's units go to the parts in turn, as do those that span several."""
+    if cells.units is None:
+        units = np.arange(len(cells.codes))
     else:
-        units = np.unique(evidence.units, return_inverse=True)[1]
-    strata = code_of_each_group(evidence.codes, units).astype(np.int16)  # Which sorts quickly.
+        units = np.unique(cells.units, return_inverse=True)[1]
+    strata = code_of_each_group(cells.codes, units).astype(np.int16)  # Which sorts quickly.
     return (take_turns(strata, generator) % _N_PARTS)[units]

@@ -1,22 +1,81 @@
 """Cross-validation folds that hold every input and never split a group."""
 
 from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import xlogy
 from sklearn.model_selection import PredefinedSplit
 
 from skcompo._utils.fitting import make_generator
 from skcompo._utils.labels import show_label
 from skcompo._utils.study_design import StudyDesign
-from skcompo._utils.typing import Booleans, Floats, Integers
+from skcompo._utils.typing import Booleans, Integers
+from skcompo.information._cells import Cells
 
-# The training rows as a mask, and the test rows as positions.
-Fold: TypeAlias = tuple[Booleans, Integers]
+# The number of folds wherever the user's own splitter cannot be used.
+SPARE_FOLDS = 5
+# Knowing a cell's fold may reveal this many nats about its input before it has to be corrected for.
+_NEGLIGIBLE_INFORMATION = 1e-3
 
-SPARE_FOLDS = 5  # Where the caller's own splitter will not serve.
+
+@dataclass(frozen=True)
+class Folds:
+    """The splits of a cross-validation.
+
+    Out-of-fold scores always come in the order of ``tested``: each fold's test cells in turn.
+
+    Attributes
+    ----------
+    training : ndarray of shape (n_folds, n_cells)
+        Marks the training cells of each fold.
+    tests : list of ndarray
+        The positions of each fold's test cells.
+    codes : ndarray of shape (n_cells,)
+        Each cell's input.
+    """
+
+    training: Booleans
+    tests: list[Integers]
+    codes: Integers
+
+    @classmethod
+    def from_splits(cls, splits: Any, codes: Integers) -> "Folds":
+        """From (train, test) pairs of positions or masks. Folds that test no cell are left out."""
+        masks = [(_mask(train, len(codes)), _mask(test, len(codes))) for train, test in splits]
+        masks = [(train, test) for train, test in masks if test.any()]
+        training = np.array([train for train, _ in masks]).reshape(len(masks), len(codes))
+        return cls(training, [np.flatnonzero(test) for _, test in masks], codes)
+
+    def splits(self) -> list[tuple[Integers, Integers]]:
+        """The (train, test) pairs of positions, as scikit-learn writes them."""
+        return list(zip(map(np.flatnonzero, self.training), self.tests, strict=True))
+
+    @cached_property
+    def tested(self) -> Integers:
+        return np.concatenate(self.tests)
+
+    @cached_property
+    def are_unbalanced(self) -> bool:
+        """Whether the test sets differ so much that a cell's fold says something of its input."""
+        m = self.codes.max() + 1
+        counts = np.array([np.bincount(self.codes[test], minlength=m) for test in self.tests])
+        joint = counts / counts.sum(axis=0) / m
+        information = xlogy(joint, m * joint / joint.sum(axis=1, keepdims=True)).sum()
+        return bool(information > _NEGLIGIBLE_INFORMATION)
+
+    def units(self, groups: Integers | None) -> Integers | None:
+        """The independent unit of each tested cell, or None if each entry stands alone.
+
+        Without groups the unit is the cell, which a repeated splitter tests several times.
+        """
+        if groups is not None:
+            return groups[self.tested]
+        return self.tested if np.bincount(self.tested).max() > 1 else None
 
 
 def check_cv(cv: Any, n_rows: int, seed: int) -> Any:
@@ -36,32 +95,21 @@ def check_cv(cv: Any, n_rows: int, seed: int) -> Any:
     return [(_mask(train, n_rows), _mask(test, n_rows)) for train, test in cv]
 
 
-def make_folds(
-    cv: Any,
-    X: Floats,
-    codes: Integers,
-    classes: NDArray[Any],
-    groups: Integers | None,
-    *,
-    seed: int,
-    rows: Integers | slice = slice(None),
-    batches: Integers | None = None,
-) -> list[Fold]:
-    """Split the cells, which are ``rows`` of the table that ``check_cv`` was told of.
+def make_folds(cv: Any, cells: Cells, seed: int, batches: Integers | None = None) -> Folds:
+    """Split the cells as ``cv``, from ``check_cv``, says.
 
     A number of folds also keeps the inputs in balance within ``batches`` of whole groups.
     """
     if isinstance(cv, int):
-        fold_of_cell = StudyDesign(codes, groups, batches).split(cv, seed)
-        masks = [(fold_of_cell != k, fold_of_cell == k) for k in range(fold_of_cell.max() + 1)]
+        fold_of_cell = StudyDesign(cells.codes, cells.groups, batches).split(cv, seed)
+        splits = [(fold_of_cell != k, fold_of_cell == k) for k in range(fold_of_cell.max() + 1)]
     elif isinstance(cv, list):
-        masks = [(train[rows], test[rows]) for train, test in cv]
+        splits = [(train[cells.rows], test[cells.rows]) for train, test in cv]
     else:
-        splits = cv.split(X, codes, groups)
-        masks = [(_mask(train, len(codes)), _mask(test, len(codes))) for train, test in splits]
-    masks = [(train, test) for train, test in masks if test.any()]
-    _check_folds(masks, codes, classes, groups)
-    return [(train, np.flatnonzero(test)) for train, test in masks]
+        splits = cv.split(cells.X, cells.codes, cells.groups)
+    folds = Folds.from_splits(splits, cells.codes)
+    _check_folds(folds, cells.classes, cells.groups)
+    return folds
 
 
 def _seeded(splitter: Any, seed: int) -> Any:
@@ -75,21 +123,16 @@ def _seeded(splitter: Any, seed: int) -> Any:
     return splitter
 
 
-def _check_folds(
-    masks: list[tuple[Booleans, Booleans]],
-    codes: Integers,
-    classes: NDArray[Any],
-    groups: Integers | None,
-) -> None:
-    tested = np.zeros(len(codes), dtype=bool)
-    for train, test in masks:
-        tested |= test
+def _check_folds(folds: Folds, classes: NDArray[Any], groups: Integers | None) -> None:
+    codes, tested = folds.codes, np.zeros(len(folds.codes), dtype=bool)
+    for train, test in zip(folds.training, folds.tests, strict=True):
+        tested[test] = True
         if (label := _absent(codes[train], classes)) is not None:
             raise ValueError(
                 f"cv leaves no cell of input {label} to train on in one of its folds. Use a "
                 "stratified splitter that shuffles, or more groups for that input."
             )
-        if np.any(train & test):
+        if train[test].any():
             raise ValueError("cv puts the same cell in a training set and in its test set.")
         if groups is not None and np.isin(groups[test], groups[train], kind="table").any():
             raise ValueError(

@@ -1,6 +1,6 @@
-"""Turning the caller's table into numbers: responses first, then the encoded side variables."""
+"""Turning the user's table into numbers: responses first, then the encoded side variables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from skcompo._utils.checks import check_columns_are_named, check_distinct_labels
 from skcompo._utils.columns import find_columns
-from skcompo._utils.labels import as_times, encode_labels, is_missing, show_label
+from skcompo._utils.labels import as_times, encode_labels, fill_masked, is_missing, show_label
 from skcompo._utils.storage import stored_record
 from skcompo._utils.tables import (
     as_table,
@@ -18,10 +18,14 @@ from skcompo._utils.tables import (
     take_column,
     to_dense,
 )
+from skcompo._utils.times import read_column_times
 from skcompo._utils.typing import Floats, Integers, Table
 
-_FEW_LEVELS = 20
-_MAX_NUMBERED_LEVELS = 100
+# Whole numbers with up to this many levels are always read as categories, and with more than the
+# second number never. In between they are a quantity if their rarest levels hold only a few cells.
+_FEW_LEVELS, _MAX_NUMBERED_LEVELS = 20, 100
+_RARE_LEVELS_SHARE, _RARE_LEVEL_CELLS = 0.1, 5
+# Each category becomes a column, which the classifier multiplies by the responses.
 _MAX_LEVELS = 400
 _DROP_OR_CONDITION = (
     "Drop the column, name it in side_variables to condition on it or, if it is a response, "
@@ -33,18 +37,115 @@ _KINDS = {"M": "dates", "m": "durations", "O": "numbers or text"}
 @stored_record("layout")
 @dataclass(frozen=True)
 class Layout:
-    """Which of the caller's columns are what. Each side variable has levels, or None if numeric."""
+    """What each column of the user's table is.
+
+    Attributes
+    ----------
+    names : list or None
+        The column labels, if the table has any.
+    n_columns : int
+    responses, side : ndarray of int
+        The positions of the responses and of the side variables.
+    levels : list
+        The categories of each side variable, or None for one that is a quantity.
+    origins : dict
+        The earliest value of each side variable that holds times, by position.
+    markers, times : ndarray of shape (n_responses,) or None
+        The number of each response's marker, and its time, which is NaN for a measurement that
+        belongs to no series. Both are None if the labels do not read as times.
+    cell_shape : (n_times, n_markers) or None
+        Set if X was an array of tracks. Its columns are then those of ``X.reshape(n_cells, -1)``.
+    """
 
     names: list[Any] | None
     n_columns: int
     responses: Integers
     side: Integers
     levels: list[NDArray[Any] | None]
-    origins: dict[int, Any] = field(default_factory=dict)  # Of side variables that are times.
+    origins: dict[int, Any] = field(default_factory=dict)
+    markers: Integers | None = None
+    times: Floats | None = None
+    cell_shape: tuple[int, int] | None = None
 
     def name(self, position: int) -> str:
-        """A column as error messages quote it."""
+        """A column as messages quote it."""
+        if self.cell_shape is not None:
+            return "[:, {}, {}]".format(*divmod(position, self.cell_shape[1]))
         return show_label(position if self.names is None else self.names[position])
+
+    def find(self, selection: Any, what: str) -> Integers:
+        """The positions of the columns that the argument ``what`` selects.
+
+        Of an array of tracks it selects markers, each with all its times.
+        """
+        if self.cell_shape is None:
+            return find_columns(selection, self.names, self.n_columns, what)
+        grid = np.arange(self.n_columns).reshape(self.cell_shape)
+        try:
+            return grid[:, find_columns(selection, None, grid.shape[1], what)].ravel()
+        except ValueError as error:
+            raise ValueError(
+                f"X has the shape (cells, times, markers), so {what} selects markers by position, "
+                f"from 0 to {grid.shape[1] - 1}, and it is {selection!r}. To select times, pass a "
+                "table with (marker, time) columns."
+            ) from error
+
+    def with_responses(self, chosen: Integers) -> "Layout":
+        """The layout of only these responses, which are given by their positions among them."""
+        layout = replace(self, responses=self.responses[chosen])
+        if self.markers is None or self.times is None:
+            return layout
+        return replace(layout, markers=self.markers[chosen], times=self.times[chosen])
+
+    def series(self) -> list[Integers]:
+        """Each marker's responses, from earliest to latest, by their positions among the responses.
+
+        A measurement without a time is a series of one. If the labels do not read as times at all,
+        the responses are taken as one series from left to right.
+        """
+        if self.markers is None or self.times is None:
+            return [np.arange(len(self.responses))]
+        order = np.lexsort((self.times, self.markers))
+        return np.split(order, np.flatnonzero(np.diff(self.markers[order])) + 1)
+
+    def grids(self) -> list[Integers]:
+        """The series that share their times, side by side, each of shape (n_times, n_markers)."""
+        by_times: dict[bytes, list[Integers]] = {}
+        for own in self.series():
+            key = b"" if self.times is None else self.times[own].tobytes()
+            by_times.setdefault(key, []).append(own)
+        return [np.column_stack(each) for each in by_times.values()]
+
+
+class ResponseArray(np.ndarray[Any, Any]):
+    """The numbers that a classifier is given, which remember their ``layout``.
+
+    To most classifiers this is a plain array. ``ResponseClassifier`` looks at the layout to learn
+    which columns are which marker, time or side variable. Any array computed from this one, even a
+    slice of it, has no layout.
+    """
+
+    layout: Layout | None = None
+
+    @classmethod
+    def of(cls, numbers: Floats, layout: Layout) -> "ResponseArray":
+        array = numbers.view(cls)
+        array.layout = layout
+        return array
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickle as a plain array, in case a classifier keeps one."""
+        return np.asarray(self).__reduce_ex__(protocol)
+
+
+def flatten_tracks(X: Any) -> tuple[Table, tuple[int, int] | None]:
+    """X as a table, and the shape of one cell if it was an array (n_cells, n_times, n_markers)."""
+    is_nested = isinstance(X, list | tuple) and len(X) and type(X[0]) in (list, tuple)
+    if (1 + np.ndim(X[0]) if is_nested else getattr(X, "ndim", 2)) != 3:
+        return as_table(X), None
+    tracks = fill_masked(X)
+    n_cells, n_times, n_markers = tracks.shape
+    return tracks.reshape(n_cells, n_times * n_markers), (n_times, n_markers)
 
 
 def read_table(
@@ -55,15 +156,31 @@ def read_table(
     *,
     only: dict[str, Any] | None = None,
 ) -> tuple[Floats, Layout]:
-    """The responses and then the encoded side variables, with gaps as NaN or inf.
+    """Read the user's table, or array of tracks.
 
-    Without ``layout``, the estimator learns the columns of X, and so does the layout returned.
-    ``only`` maps names of arguments to selections of columns, and other responses are not read.
+    Parameters
+    ----------
+    estimator : estimator
+        It learns the columns of X if there is no ``layout``, and otherwise checks them.
+    X : table of shape (n_cells, n_columns), or array of shape (n_cells, n_times, n_markers)
+    side_variables : selection of columns
+    layout : Layout, optional
+        That of the table that the estimator was fitted to.
+    only : dict, optional
+        Maps names of arguments to selections of columns. Other responses are then not read.
+
+    Returns
+    -------
+    numbers : ndarray of shape (n_cells, n_responses + n_side_columns)
+        The responses and then the encoded side variables, with gaps as NaN or inf.
+    layout : Layout
     """
-    X = as_table(X)
+    X, cell_shape = flatten_tracks(X)
+    if layout is not None:
+        _check_same_shape(cell_shape, layout.cell_shape, X.shape[1], layout.n_columns)
     match_columns(estimator, X, reset=layout is None)
     if layout is None:
-        layout = _learn_layout(X, side_variables, only)
+        layout = _learn_layout(X, cell_shape, side_variables, only)
         check_columns_are_named(X, layout.responses)
     responses = read_numbers(X, layout.responses, estimator=estimator, cure=_DROP_OR_CONDITION)
     blocks = [np.ascontiguousarray(to_dense(responses))]
@@ -72,26 +189,47 @@ def read_table(
     return np.hstack(blocks) if len(layout.side) else blocks[0], layout
 
 
-def _learn_layout(X: Table, side_variables: Any, only: dict[str, Any] | None) -> Layout:
-    names = column_labels(X)
-    side = find_columns(side_variables, names, X.shape[1], "side_variables")
-    if len(side) == X.shape[1] > 0:
-        raise ValueError("Every column of X is a side variable. Leave at least one as a response.")
-    responses = np.arange(X.shape[1])
-    if only is not None:
-        responses = np.concatenate(
-            [find_columns(each, names, X.shape[1], what) for what, each in only.items()]
+def _check_same_shape(
+    found: tuple[int, int] | None, fitted: tuple[int, int] | None, n_found: int, n_fitted: int
+) -> None:
+    """With several markers, a table and an array of tracks may order their columns differently."""
+    if (found or fitted) and (found or (n_found, 1)) != (fitted or (n_fitted, 1)):
+        raise ValueError(
+            f"Each cell of X has the shape {found or (n_found,)}, but in fit it had "
+            f"{fitted or (n_fitted,)}. Pass the same times and markers, in the same form."
         )
-    responses = np.setdiff1d(responses, side)
-    if len(responses) == 0 and only is not None:
-        raise ValueError("No response column is selected. Give at least one.")
-    layout = Layout(names, X.shape[1], responses, side, [])
+
+
+def _learn_layout(
+    X: Table, cell_shape: tuple[int, int] | None, side_variables: Any, only: dict[str, Any] | None
+) -> Layout:
+    names, n_columns = column_labels(X), X.shape[1]
+    if cell_shape is not None and side_variables is not None:
+        raise ValueError(
+            "X has the shape (cells, times, markers), which leaves no column for side_variables. "
+            "Pass a table with (marker, time) columns, and add the side variables to it."
+        )
+    side = find_columns(side_variables, names, n_columns, "side_variables")
+    if len(side) == n_columns > 0:
+        raise ValueError("Every column of X is a side variable. Leave at least one as a response.")
+    responses = np.setdiff1d(np.arange(n_columns), side)
+    layout = Layout(names, n_columns, responses, side, [], cell_shape=cell_shape)
+    if names is None:
+        frames, markers = np.divmod(np.arange(len(responses)), cell_shape[1] if cell_shape else 1)
+        layout = replace(layout, markers=markers, times=frames.astype(float))
+    elif found := read_column_times([names[position] for position in responses], X, guess=True):
+        layout = replace(layout, markers=found.markers, times=found.times)
+    if only is not None:
+        chosen = np.concatenate([layout.find(each, what) for what, each in only.items()])
+        layout = layout.with_responses(np.flatnonzero(np.isin(responses, chosen)))
+        if len(layout.responses) == 0:
+            raise ValueError("No response column is selected. Give at least one.")
     for position in side:
         column = take_column(X, position)
-        times = as_times(np.asarray(column))
-        values = np.asarray(column) if times is None else times
+        dates = as_times(np.asarray(column))
+        values = np.asarray(column) if dates is None else dates
         values = values[~is_missing(values)]
-        if times is not None and len(values):
+        if dates is not None and len(values):
             layout.origins[position] = values.min()
         is_quantity = str(column.dtype) != "category" and _is_quantity(values)
         layout.levels.append(None if is_quantity else _levels(values, layout.name(position)))
@@ -147,7 +285,8 @@ def _is_quantity(values: NDArray[Any]) -> bool:
         return not isinstance(values[0], str) or len(distinct) > _MAX_NUMBERED_LEVELS
     if len(distinct) <= _FEW_LEVELS or isinstance(values[0], str):
         return False
-    return bool(len(distinct) > _MAX_NUMBERED_LEVELS or np.quantile(counts, 0.1) < 5)
+    has_rare_levels = np.quantile(counts, _RARE_LEVELS_SHARE) < _RARE_LEVEL_CELLS
+    return bool(len(distinct) > _MAX_NUMBERED_LEVELS or has_rare_levels)
 
 
 def _encode(values: NDArray[Any], levels: NDArray[Any] | None) -> Floats:

@@ -1,101 +1,223 @@
-"""From a fitted classifier to log likelihood ratios, with a row for each input."""
+"""From any classifier to log likelihood ratios for cells that it has not seen.
 
+This is the whole protocol between ``ChannelCapacity`` and a classifier. A classifier must have
+``fit``, and ``predict_proba`` or ``decision_function``. It is cloned and fitted in every fold.
+
+A classifier that can share work between its folds, for example by warm starts along a path of
+penalties, may offer to. Its ``fit`` then has a parameter ``folds``, and is called once with the
+list of (train, test) rows. Besides fitting all the cells, it must set ``fold_proba_`` to the
+probabilities of each fold's test cells in turn, at the frequencies of the classes in ``y``.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from inspect import signature
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
+from skcompo._utils.parallel import run_tasks
 from skcompo._utils.storage import stored_record
-from skcompo._utils.typing import Floats, Integers, Table
-from skcompo.information._alignment import sample_each_input
+from skcompo._utils.typing import Booleans, Floats, Integers, Table
 from skcompo.information._bound import PRIOR_SHARE, log_ratios, normalise
-from skcompo.information._decoder.model import LogisticModel, Problem
-from skcompo.information._decoder.selection import Search, select_model
-from skcompo.information._folds import Fold
+from skcompo.information._folds import Folds
 from skcompo.information._user_classifier import fit_clone
 
-_CELLS_FOR_FREQUENCIES = 300
+# Folds are aligned on up to about this many training cells of each input. With few folds, the noise
+# of a smaller sample would show in the result.
+_CELLS_TO_ALIGN = 5000
+# Steps of that alignment. They are enough for a shrunken classifier, and more would chase an
+# overfitted one.
+_ALIGNMENT_STEPS = 4
+# The spread of a decision function is measured on about this many cells of each input.
+_CELLS_FOR_SPREAD = 300
 
 
 @stored_record("decoder")
 @dataclass(frozen=True)
 class Decoder:
-    """A classifier, and the frequencies of the inputs that its probabilities assume."""
+    """A fitted classifier, with what is needed to turn its output into log likelihood ratios.
+
+    Attributes
+    ----------
+    classifier : classifier
+    frequencies : ndarray of shape (n_inputs,)
+        Those of the inputs, as the classifier's probabilities assume them.
+    prior_share : float
+        The floor of the likelihood ratios.
+    spread : float
+        Divides the output of ``decision_function``, whose large margins would saturate a softmax.
+    """
 
     classifier: Any
     frequencies: Floats
     prior_share: float
-    spread: float = 1.0  # Divides the output of ``decision_function``.
+    spread: float = 1.0
 
     def scores(self, table: Table) -> Floats:
         return log_ratios(self.probabilities(table), self.frequencies, self.prior_share)
 
+    def predict(self, table: Table) -> Floats:
+        """The posteriors of equally likely inputs, of shape (n_cells, n_inputs)."""
+        return normalise(self.scores(table)).T
+
     def probabilities(self, table: Table) -> Floats:
-        if isinstance(self.classifier, LogisticModel):
-            return self.classifier.probabilities(table)
         if hasattr(self.classifier, "predict_proba"):
             output = np.asarray(self.classifier.predict_proba(table), dtype=float).T
         else:
             output = normalise(_decisions(self.classifier, table) / self.spread)
-        name = type(self.classifier).__name__
-        if len(output) != len(self.frequencies):
-            raise ValueError(
-                f"{name} gave {len(output)} scores a cell for {len(self.frequencies)} inputs. "
-                "It must give one score for each input."
-            )
-        if not np.isfinite(output).all():
-            raise ValueError(f"{name} gave probabilities that are NaN. Try another classifier.")
-        return np.maximum(output, 1e-300, order="C")
+        return _checked(output, self.classifier, len(self.frequencies))
 
 
-def select_decoder(
-    problem: Problem, folds: list[Fold], search: Search, *, seed: int, n_jobs: int | None
-) -> tuple[Floats, Decoder, bool]:
-    """The best built-in model's out-of-fold scores, its decoder, and whether it converged."""
-    model, scores, converged = select_model(problem, folds, search, seed=seed, n_jobs=n_jobs)
-    frequencies = np.bincount(problem.codes) / len(problem.codes)
-    return scores, Decoder(model, frequencies, PRIOR_SHARE), converged
+class FoldScores(NamedTuple):
+    """The scores of one fold's test cells, and their centre if the folds must be aligned."""
+
+    scores: Floats
+    centre: Floats | None
 
 
-def fit_decoder(
-    classifier: Any,
-    table: Table,
-    codes: Integers,
-    prior_share: float,
-    *,
-    measure_prior: bool,
-    groups: Integers | None = None,
-) -> Decoder:
-    """Fit a copy of the caller's classifier.
+@dataclass(frozen=True)
+class TrainingData:
+    """What a classifier is fitted to. ``table_of(rows)`` gives a new table of those cells."""
 
-    A classifier that balances its classes does not assume the training frequencies. Where those
-    differ between folds, dividing by them would betray what each test set holds, so with
-    ``measure_prior`` the frequencies are those that the classifier predicts.
+    table_of: Callable[[Integers], Table]
+    codes: Integers
+    groups: Integers | None = None
+
+
+def offers_folds(classifier: Any) -> bool:
+    """Whether the classifier offers to fit all the folds in one call."""
+    return _fit_takes_folds(type(classifier))  # type: ignore[arg-type]
+
+
+def held_out_scores(
+    classifier: Any, data: TrainingData, folds: Folds, *, refit: bool, **workers: Any
+) -> tuple[Floats, Decoder | None]:
+    """Score each fold's test cells with a classifier that was fitted to its training cells.
+
+    Parameters
+    ----------
+    classifier : classifier
+        It is cloned.
+    data : TrainingData
+    folds : Folds
+    refit : bool
+        Whether a decoder for new cells is wanted too.
+    **workers
+        ``task_size``, ``n_jobs`` and the other options of ``run_tasks``.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_inputs, n_tested)
+    decoder : Decoder or None
+        Fitted to all the cells.
     """
-    counts = np.bincount(codes)
-    decoder = Decoder(fit_clone(classifier, table, codes, groups), counts / len(codes), prior_share)
-    has_probabilities = hasattr(decoder.classifier, "predict_proba")
-    if not has_probabilities and not hasattr(decoder.classifier, "decision_function"):
+    everything = np.arange(len(data.codes))
+    if offers_folds(classifier):
+        decoder = fit_decoder(classifier, data, everything, folds=folds.splits())
+        output = np.asarray(decoder.classifier.fold_proba_, dtype=float).T
+        probabilities = _checked(output, classifier, len(decoder.frequencies))
+        return log_ratios(probabilities, decoder.frequencies, PRIOR_SHARE), decoder
+    tasks = [(classifier, data, folds, k) for k in [*range(len(folds.tests)), *[None] * refit]]
+    results: list[Any] = run_tasks(_fit_fold, tasks, description="Folds", **workers)
+    last = results.pop() if refit else None
+    return join_folds(results), last
+
+
+def fit_decoder(classifier: Any, data: TrainingData, rows: Integers, **options: Any) -> Decoder:
+    """Fit a clone of the classifier to these cells. ``options`` go to its ``fit``."""
+    codes, groups = data.codes[rows], None if data.groups is None else data.groups[rows]
+    fitted = fit_clone(classifier, data.table_of(rows), codes, groups, **options)
+    decoder = Decoder(fitted, np.bincount(codes) / len(codes), PRIOR_SHARE)
+    if hasattr(fitted, "predict_proba"):
+        return decoder
+    if not hasattr(fitted, "decision_function"):
         raise TypeError(
             "estimator must be a classifier with predict_proba or decision_function, and "
             f"{classifier!r} has neither."
         )
-    if has_probabilities and not measure_prior:
-        return decoder
-    rows = sample_each_input(codes, _CELLS_FOR_FREQUENCIES)
-    sample = _safe_indexing(table, rows)
-    if not has_probabilities:  # Large margins would saturate the softmax.
-        decisions = _decisions(decoder.classifier, sample)
-        decoder = replace(
-            decoder, spread=max(float((decisions - decisions.mean(axis=0)).std()), 1.0)
-        )
-    if not measure_prior:
-        return decoder
-    weights = (decoder.frequencies / np.bincount(codes[rows]))[codes[rows]]
-    return replace(decoder, frequencies=np.maximum(decoder.probabilities(sample) @ weights, 1e-12))
+    decisions = _decisions(fitted, data.table_of(rows[_sample(codes, _CELLS_FOR_SPREAD)]))
+    return replace(decoder, spread=max(float((decisions - decisions.mean(axis=0)).std()), 1.0))
+
+
+def score_fold(predict: Callable[[Integers], Floats], folds: Folds, fold: int) -> FoldScores:
+    """The log likelihood ratios of one fold's test cells.
+
+    ``predict(rows)`` gives the probabilities, of shape (n_inputs, n_rows), of that fold's model.
+
+    If a fold holds out much of one input, its model is biased in a way that betrays this. A
+    shrunken model draws its boundaries about the training mean, and so favours the very input that
+    is held out. So such a fold also measures the centre of its scores, on its training cells.
+    """
+    training: Booleans = folds.training[fold]
+    counts = np.bincount(folds.codes, training)
+
+    def score(rows: Integers) -> Floats:
+        return log_ratios(predict(rows), counts / counts.sum(), PRIOR_SHARE)
+
+    if not folds.are_unbalanced:
+        return FoldScores(score(folds.tests[fold]), None)
+    rows = np.flatnonzero(training)[_sample(folds.codes[training], _CELLS_TO_ALIGN)]
+    return FoldScores(score(folds.tests[fold]), _balanced_centre(score(rows), folds.codes[rows]))
+
+
+def join_folds(results: Sequence[FoldScores]) -> Floats:
+    """The scores of all the folds side by side, moved to a common centre if they have centres."""
+    centres = [centre for _, centre in results if centre is not None]
+    if not centres:
+        return np.hstack([scores for scores, _ in results])
+    shifts = np.array(centres) - np.mean(centres, axis=0)
+    pairs = zip(results, shifts, strict=True)
+    return np.hstack([own.scores - shift[:, None] for own, shift in pairs])
+
+
+def _fit_fold(
+    classifier: Any, data: TrainingData, folds: Folds, fold: int | None
+) -> FoldScores | Decoder:
+    """One fold's scores or, for None, a decoder fitted to all the cells."""
+    if fold is None:
+        return fit_decoder(classifier, data, np.arange(len(data.codes)))
+    decoder = fit_decoder(classifier, data, np.flatnonzero(folds.training[fold]))
+    return score_fold(lambda rows: decoder.probabilities(data.table_of(rows)), folds, fold)
+
+
+def _balanced_centre(scores: Floats, codes: Integers) -> Floats:
+    """What to take from each input's scores for equal mean posteriors, at equal frequencies.
+
+    It is found by iterative proportional fitting. A plain mean of the scores would depend on how
+    often a probability is exactly 0.
+    """
+    posteriors, weights = normalise(scores), (1 / np.bincount(codes))[codes]
+    odds = np.ones(len(scores))
+    for _ in range(_ALIGNMENT_STEPS):
+        odds = 1 / (posteriors @ (weights / (odds @ posteriors)))
+    return -np.log(odds)
+
+
+def _sample(codes: Integers, size: int) -> Integers:
+    """Evenly spaced rows of each input: all of them, or from ``size`` to twice that."""
+    members = [np.flatnonzero(codes == x) for x in range(codes.max() + 1)]
+    return np.concatenate([own[:: max(len(own) // size, 1)] for own in members])
 
 
 def _decisions(classifier: Any, table: Table) -> Floats:
     decisions = np.asarray(classifier.decision_function(table), dtype=float)
     return np.array([-decisions, decisions]) / 2 if decisions.ndim == 1 else decisions.T
+
+
+def _checked(probabilities: Floats, classifier: Any, n_inputs: int) -> Floats:
+    name = type(classifier).__name__
+    if len(probabilities) != n_inputs:
+        raise ValueError(
+            f"{name} gave {len(probabilities)} scores a cell for {n_inputs} inputs. It must give "
+            "one score for each input."
+        )
+    if not np.isfinite(probabilities).all():
+        raise ValueError(f"{name} gave probabilities that are NaN. Try another classifier.")
+    return np.maximum(probabilities, 1e-300, order="C")
+
+
+@cache
+def _fit_takes_folds(cls: Any) -> bool:
+    return hasattr(cls, "fit") and "folds" in signature(cls.fit).parameters

@@ -1,205 +1,154 @@
-"""What the side variables alone say about the input. Whatever this misses passes for signal."""
+"""Decoding the input given side variables, with both classifiers scored on held-out cells."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skcompo._utils.labels import encode_by_appearance, encode_rows
-from skcompo._utils.parallel import run_tasks
 from skcompo._utils.storage import stored_record
-from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._bound import normalise
+from skcompo._utils.typing import Floats, Table
+from skcompo.information._adjustment import SideAdjuster
+from skcompo.information._bound import ScoredCells, calibrate, normalise
 from skcompo.information._cells import Cells
-from skcompo.information._decoder.model import LogisticModel, Problem
-from skcompo.information._decoder.selection import Search
-from skcompo.information._folds import SPARE_FOLDS, Fold, make_folds
-from skcompo.information._measurement import LEAST_FOREIGN_FIT_SIZE, Recipe
-from skcompo.information._scoring import Decoder, select_decoder
+from skcompo.information._conditioning import Conditioning
+from skcompo.information._decoder.classifier import ResponseClassifier
+from skcompo.information._decoder.views.columns import BASES, ColumnBasis
+from skcompo.information._estimate import Decoding
+from skcompo.information._folds import SPARE_FOLDS, Folds, make_folds
+from skcompo.information._params import CapacityParams
+from skcompo.information._scoring import Decoder, offers_folds
+from skcompo.information._side_design import (
+    check_side_variables,
+    find_batches,
+    folds_hide_the_design,
+    is_one_category,
+    reveals_wells,
+)
 
-_FOREST_CELLS = 20_000
-_FOREST_MARGIN = 0.003  # Nats that the forest must add to the smooth model.
+# The default side model. Smaller leaves give noisy weights, and larger ones blur the steps.
+_N_TREES, _CELLS_IN_A_LEAF = 20, 8
+# Each of its trees learns from at most about this many cells.
+_MOST_CELLS_FOR_A_TREE = 20_000
+# The nats that the side estimator must add to a smooth model. Short of that it only adds noise.
+_MIN_GAIN = 0.003
 
 
+@stored_record("side model")
 @dataclass(frozen=True)
-class SideFit:
-    """Log ratios of each fold's test cells in turn, and a decoder for new cells."""
+class SideModel:
+    """q(input | side variables): a classifier, and a regression that recalibrates it.
 
-    held_out: Floats
-    for_weights: Floats  # From the fit to all cells, which balances a category exactly.
-    decoder: Decoder
-    information: float
-    converged: bool
-
-
-@stored_record("forest stack")
-@dataclass(frozen=True)
-class _Stack:
-    """A model of the side variables and of what a forest makes of them."""
-
-    forest: Any
-    model: LogisticModel
-
-    def predict_proba(self, side: Floats) -> Floats:
-        return self.model.probabilities(np.hstack([side, self.forest.predict(side)])).T
-
-
-def fit_side(recipe: Recipe, cells: Cells, folds: list[Fold], joint_scores: Floats) -> SideFit:
-    """Predict the input smoothly or, if that reveals more, with the help of a forest.
-
-    The forest follows what is abrupt, such as doses run in turn over time or laid out on a plate.
-    Labels alone place such steps poorly, and a response that steps too would then seem to know
-    more than the side variables. So the forest also learns how the cells there are decoded, from
-    ``joint_scores``: the out-of-fold scores of the classifier that reads every column.
+    Attributes
+    ----------
+    first : Decoder
+        The side estimator. In a model that release 0.1.0 saved, it is a regressor.
+    regression : ResponseClassifier
+        It reads the side variables, followed by the side estimator's probabilities.
     """
-    side = cells.X[:, cells.side]
-    is_indicator = _is_indicator(side)
-    _check_levels_are_learnt(side[:, is_indicator] > 0, folds)
-    tested = np.concatenate([test for _, test in folds])
-    if cells.groups is not None and not np.any(_follows_wells(cells) & ~is_indicator):
-        # Which inputs each plate had is a fact of the design, not a guess about unseen wells.
-        # Only a quantity that would betray the well needs the wells held out.
-        cells = replace(cells, groups=None)
-        folds = _own_folds(recipe, cells)
-    smooth = _fit_columns(recipe, side, cells, folds, tested)
-    if is_indicator.all() and np.all(side.sum(axis=1) == 1):
-        return smooth  # One category: there is nothing finer to find.
-    m = len(cells.classes)
-    decoded = np.full((len(side), m), 1 / m)
-    decoded[tested] = normalise(joint_scores).T
-    targets = np.hstack([np.eye(m)[cells.codes], decoded])
-    forest = _make_forest(len(side), recipe.seed)
-    local = _predict_held_out(forest, side, targets, recipe, cells)
-    if np.mean((local[:, :m] - local[:, :m].mean(axis=0)) * targets[:, :m]) <= 0:
-        return smooth  # It has learnt only which inputs were held out.
-    stacked = _fit_columns(recipe, np.hstack([side, local]), cells, folds, tested)
-    if stacked.information < smooth.information + _FOREST_MARGIN:
-        return smooth
-    stack = _Stack(forest.fit(side, targets), stacked.decoder.classifier)
-    return replace(stacked, decoder=replace(stacked.decoder, classifier=stack))
+
+    first: Any
+    regression: Any
+
+    def predict_proba(self, side: Table) -> Floats:
+        features = np.hstack([np.asarray(side), self.first.predict(side)])
+        return np.asarray(self.regression.predict_proba(features))
 
 
-def should_adjust(recipe: Recipe, cells: Cells, folds: list[Fold]) -> bool:
-    """Whether side variables go with whole wells, and training can tell them from the input."""
-    if not _follows_wells(cells).any():
-        return False
-    side, codes = cells.X[:, cells.side], cells.codes
-    if np.mean([_unexplained_share(side[train], codes[train]) for train, _ in folds]) > 0.02:
-        return True
-    if _unexplained_share(side, codes) > 0.1 and not recipe.is_resample:
-        raise ValueError(
-            "There are too few groups for these side variables: once some are held out, the side "
-            "variables fix the input of the rest. Add groups, or leave out the side variables "
-            "that are constant within a well."
-        )
-    return False
+class _SideFit(NamedTuple):
+    """Log likelihood ratios from the side variables alone, with a column for each cell."""
+
+    held_out: Floats  # For the denominator of the ratio.
+    in_sample: Floats  # For the weights. The fit to all cells balances a category exactly.
+    decoder: Decoder
 
 
-def _unexplained_share(side: Floats, codes: Integers) -> float:
-    """The share of the inputs' variance that no linear function of the side variables explains."""
-    inputs = np.eye(codes.max() + 1)[codes] - np.bincount(codes) / len(codes)
-    side = StandardScaler().set_output(transform="default").fit_transform(side)
-    products = side.T @ inputs
-    slopes = np.linalg.lstsq(side.T @ side, products, rcond=1e-10)[0]
-    return float(1 - np.sum(products * slopes) / np.sum(inputs**2))
+def decode_given_side(params: CapacityParams, cells: Cells, folds: Folds, refit: bool) -> Decoding:
+    """The likelihood ratios of the tested cells given their side variables, and their weights.
 
+    ``refit`` asks for a decoder of new cells too.
+    """
+    check_side_variables(cells, folds, is_resample=params.is_resample)
+    classifier, hides_design = params.classifier, folds_hide_the_design(cells, folds)
+    if hides_design and not offers_folds(classifier):
+        classifier = make_pipeline(SideAdjuster(cells.n_responses, params.seed), classifier)
+    joint_scores, decoder = params.score_folds(classifier, cells, folds, refit)
+    side_fit = _fit_side_model(params, cells)
+    side_scores, propensity_scores = (each.take(folds.tested, axis=1) for each in side_fit[:2])
 
-def _follows_wells(cells: Cells) -> Booleans:
-    """Whether each side column varies more between wells than within them."""
-    return _share_between(cells, cells.wells) > 0.5
-
-
-def find_batches(cells: Cells) -> Integers | None:
-    """Each cell's combination of the categories that belong to whole groups, if there are any."""
-    if cells.groups is None:
-        return None
-    side = cells.X[:, cells.side]
-    columns = _is_indicator(side) & (_share_between(cells, cells.groups) > 1 - 1e-9)
-    if not columns.any():
-        return None
-    _, first, groups = np.unique(cells.groups, return_index=True, return_inverse=True)
-    return encode_by_appearance(encode_rows(side[first][:, columns]))[groups]
-
-
-def _share_between(cells: Cells, groups: Integers | None) -> Floats:
-    """The share of each side column's variance that lies between these groups."""
-    shares = np.zeros(len(cells.side))
-    if groups is not None:
-        sizes = np.maximum(np.bincount(groups), 1)
-        for k, column in enumerate(cells.X.T[cells.side]):
-            if np.ptp(column):
-                centred = column - column.mean()
-                between = np.sum(np.bincount(groups, centred) ** 2 / sizes)
-                shares[k] = between / (centred @ centred)
-    return shares
-
-
-def _fit_columns(
-    recipe: Recipe, columns: Floats, cells: Cells, folds: list[Fold], tested: Integers
-) -> SideFit:
-    problem = Problem(columns, cells.side[:0], cells.codes, len(cells.classes))
-    scores, decoder, converged = select_decoder(
-        problem, folds, Search(), seed=recipe.seed, n_jobs=recipe.n_jobs
+    codes, units = cells.codes[folds.tested], folds.units(cells.groups)
+    frequencies = cells.counts / len(cells.codes)
+    side, joint = (
+        calibrate(ScoredCells.weigh(scores, codes), frequencies)
+        for scores in (side_scores, joint_scores)
     )
-    if not np.array_equal(own := np.concatenate([test for _, test in folds]), tested):
-        scores = scores.take(np.argsort(own)[tested], axis=1)
-    for_weights = decoder.scores(columns[tested])
-    return SideFit(scores, for_weights, decoder, decoder.classifier.calibration.value, converged)
+
+    def decode(lacks_design: bool) -> Decoding:
+        conditioning = Conditioning(side_fit.decoder, side, joint, lacks_design)
+        scores = conditioning.scores(joint_scores, side_scores)
+        scored = conditioning.weigh(scores, propensity_scores, codes, units)
+        is_applied = conditioning.is_applied(propensity_scores)
+        return Decoding(scored, folds.tested, decoder, conditioning, is_applied)
+
+    if not hides_design:
+        return decode(False)
+    # Such folds may or may not have let the classifier learn what the side variables predict.
+    return max(decode(False), decode(True), key=lambda own: _information(own.cells))
 
 
-def _own_folds(recipe: Recipe, cells: Cells) -> list[Fold]:
-    """Folds that test every cell once, as the caller's need not."""
-    study = (cells.X, cells.codes, cells.classes, cells.groups)
-    return make_folds(SPARE_FOLDS, *study, seed=recipe.seed, batches=find_batches(cells))
+def _fit_side_model(params: CapacityParams, cells: Cells) -> _SideFit:
+    """Predict the input from the side variables. Whatever this misses can pass for signal.
+
+    The last step is always a logistic regression on smooth functions of the side variables. It also
+    reads the side estimator's out-of-fold probabilities, if they help. Weights from a regression
+    balance everything that it reads, which the probabilities of a forest would not.
+    """
+    side = cells.with_features(cells.X[:, cells.side])
+    # Which inputs each plate had is a fact of the design, not a guess about unseen wells. So wells
+    # are held out only if a side variable would betray them.
+    if reveals_wells(cells):
+        folds = make_folds(SPARE_FOLDS, side, params.seed, find_batches(cells))
+    else:
+        side = replace(side, groups=None)
+        folds = make_folds(SPARE_FOLDS, side, params.seed)
+
+    def fit(classifier: Any, features: Cells) -> _SideFit:
+        scores, decoder = params.score_folds(classifier, features, folds, refit=True)
+        assert decoder is not None
+        in_sample = decoder.scores(features.table_of(np.arange(len(features.X))))
+        return _SideFit(scores.take(np.argsort(folds.tested), axis=1), in_sample, decoder)
+
+    regression = ResponseClassifier([(basis, ColumnBasis(basis)) for basis in BASES])
+    smooth = fit(regression, side)
+    if params.side_classifier is None and is_one_category(cells):
+        return smooth
+    estimator = params.side_classifier
+    first = fit(_default_forest(len(side.X), params.seed) if estimator is None else estimator, side)
+    stacked = fit(regression, side.with_features(np.hstack([side.X, normalise(first.held_out).T])))
+    before, after = (
+        _information(ScoredCells.weigh(own.held_out, side.codes)) for own in (smooth, stacked)
+    )
+    if after < before + _MIN_GAIN:
+        return smooth
+    model = SideModel(first.decoder, stacked.decoder.classifier)
+    return stacked._replace(decoder=replace(stacked.decoder, classifier=model))
 
 
-def _is_indicator(side: Floats) -> Booleans:
-    return np.asarray(((side == 0) | (side == 1)).all(axis=0))
+def _information(cells: ScoredCells) -> float:
+    return calibrate(cells, np.full(len(cells.scores), 1 / len(cells.scores))).value
 
 
-def _make_forest(n_cells: int, seed: int) -> Any:
-    from sklearn.ensemble import RandomForestRegressor  # Slow to import, and seldom needed.
+def _default_forest(n_cells: int, seed: int) -> Any:
+    """A forest follows what is abrupt, such as doses run in turn or laid out on a plate."""
+    from sklearn.ensemble import RandomForestClassifier  # Slow to import, and seldom needed.
 
-    forest = RandomForestRegressor(
-        20,
-        min_samples_leaf=3,
-        max_samples=0.9 * min(_FOREST_CELLS / n_cells, 1.0),
+    forest = RandomForestClassifier(
+        _N_TREES,
+        min_samples_leaf=_CELLS_IN_A_LEAF,
+        max_features=None,
+        max_samples=None if n_cells < 2 * _MOST_CELLS_FOR_A_TREE else _MOST_CELLS_FOR_A_TREE,
         random_state=seed,
     )
-    # Centred, because a forest works in single precision.
+    # Standardised, because a forest works in single precision.
     return make_pipeline(StandardScaler().set_output(transform="default"), forest)
-
-
-def _predict_held_out(
-    forest: Any, side: Floats, targets: Floats, recipe: Recipe, cells: Cells
-) -> Floats:
-    folds = _own_folds(recipe, cells)
-    predictions = run_tasks(
-        _predict_fold,
-        [(forest, side, targets, *fold) for fold in folds],
-        task_size=LEAST_FOREIGN_FIT_SIZE,
-        n_jobs=recipe.n_jobs,
-    )
-    local = np.empty_like(targets)
-    local[np.concatenate([test for _, test in folds])] = np.vstack(predictions)
-    return local
-
-
-def _predict_fold(
-    forest: Any, side: Floats, targets: Floats, train: Booleans, test: Integers
-) -> Floats:
-    return np.asarray(clone(forest).fit(side[train], targets[train]).predict(side[test]))
-
-
-def _check_levels_are_learnt(members: Booleans, folds: list[Fold]) -> None:
-    unseen = [members[test][:, ~members[train].any(axis=0)].any(axis=1) for train, test in folds]
-    if (share := np.concatenate(unseen).mean()) > 0.5:
-        raise ValueError(
-            f"For {share:.0%} of the cells, the category of a side variable never occurs in "
-            "training, so nothing can be conditioned on it. That happens when groups holds out "
-            "whole categories: give a batch as groups or as a side variable, not as both. If it "
-            "is a quantity in whole numbers, such as age, standardise it."
-        )

@@ -1,34 +1,34 @@
-"""The published recipe: one classifier, scored on the cells that trained it."""
+"""The published recipe: one classifier, scored on the cells that trained it.
+
+References
+----------
+Jetka, Nienaltowski, Winarski, Błoński and Komorowski (2019). Information-theoretic analysis of
+multivariate single-cell signaling responses. PLoS Computational Biology 15, e1007132.
+"""
 
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from skcompo._utils.parallel import run_tasks
 from skcompo._utils.typing import Floats, Integers
+from skcompo.information._alternation import alternate
 from skcompo.information._bound import (
+    BITS_PER_NAT,
     Calibration,
-    Evidence,
-    confusion_counts,
+    ScoredCells,
     evaluate,
     log_ratios,
     normalise,
 )
 from skcompo.information._cells import Cells
 from skcompo.information._conditioning import Conditioning
-from skcompo.information._decoder.logistic import fit_logistic, pair_starts, pairwise_top_posterior
-from skcompo.information._decoder.model import NO_PENALTY, LogisticModel, Problem, fit_model
-from skcompo.information._kernels import alternate
-from skcompo.information._measurement import (
-    BITS_PER_NAT,
-    LEAST_FOREIGN_FIT_SIZE,
-    Measurement,
-    Recipe,
-    in_bits,
-)
-from skcompo.information._scoring import Decoder, fit_decoder
+from skcompo.information._estimate import CapacityEstimate, Decoding, in_bits
+from skcompo.information._params import CapacityParams
+from skcompo.information._scoring import Decoder, TrainingData, fit_decoder
 
 # Too small to move a published digit, and enough to keep a probability of 0 finite.
 _PRIOR_SHARE = 1e-30
@@ -36,132 +36,52 @@ _PRIOR_SHARE = 1e-30
 _PULL_TO_TRAINING = 1e-3
 
 
-def measure_slemi(
-    recipe: Recipe, cells: Cells, *, pcd: bool, start: Measurement | None = None
-) -> Measurement:
-    """In-sample figures. ``start``, from the same columns of more cells, only saves time."""
-    if recipe.is_built_in and len(cells.side) == 0:
-        return _measure_linear(recipe, cells, pcd, start)
-    scores, evidence, decoder, conditioning, converged = _in_sample(recipe, cells)
-    measurement = _summarise(recipe, evidence)
-    confusion = confusion_counts(scores, cells.codes, measurement.calibration)
-    measurement = replace(
-        measurement, confusion=confusion, decoder=decoder, conditioning=conditioning
-    )
-    if not pcd:
-        return replace(measurement, converged=measurement.converged and converged)
-    m = len(cells.classes)
-    size = (
-        recipe.size(*cells.X.shape) * (2 / m) ** 2 if recipe.is_built_in else LEAST_FOREIGN_FIT_SIZE
-    )
-    results = run_tasks(
-        _refit_pair,
-        [(recipe, cells, a, b) for a, b in combinations(range(m), 2)],
-        task_size=size,
-        job_size=size * m * (m - 1) / 2,
-        n_jobs=recipe.n_jobs,
-        verbose=recipe.verbose,
-        description="Pairs",
-    )
-    values, flags = zip(*results, strict=True)
-    matrix = np.full((m, m), np.nan)
-    matrix[np.triu_indices(m, 1)] = matrix.T[np.triu_indices(m, 1)] = values
-    return replace(
-        measurement, pcd=matrix, converged=all((measurement.converged, converged, *flags))
-    )
-
-
-def _measure_linear(
-    recipe: Recipe, cells: Cells, pcd: bool, start: Measurement | None
-) -> Measurement:
-    """The recipe with its own classifier, where every fit can start from another."""
-    if np.any(np.diff(cells.codes) < 0):
-        cells = cells.take(np.argsort(cells.codes, kind="stable"))
-    m = len(cells.classes)
-    if start is None or start.decoder is None:
-        model, design = fit_model(Problem(cells.X, cells.side, cells.codes, m), "linear", 0)
-    else:  # Without a penalty, it does not matter which cells the scaling came from.
-        model = start.decoder.classifier
-        design = model.features.transform(cells.X)
-        model = replace(
-            model, fit=fit_logistic(design, cells.codes, m, NO_PENALTY, start=model.fit)
-        )
-    decoder = Decoder(model, cells.counts / len(cells.codes), _PRIOR_SHARE)
-    scores = log_ratios(normalise(model.fit.coef.T @ design), decoder.frequencies, _PRIOR_SHARE)
-    evidence = Evidence.gather(scores, cells.codes, units=cells.groups)
-    measurement = _summarise(recipe, evidence)
-    if start is None:
-        confusion = confusion_counts(scores, cells.codes, measurement.calibration)
-        measurement = replace(measurement, confusion=confusion)
-    converged = measurement.converged and model.fit.converged
-    if not pcd:
-        return replace(measurement, decoder=decoder, converged=converged)
-    starts = None if start is None else start.pair_coefs
-    matrix, coefs, pairs_converged = pairwise_top_posterior(
-        design, evidence.ends, NO_PENALTY, pair_starts(model.fit.coef) if starts is None else starts
-    )
-    converged &= pairs_converged
-    return replace(measurement, decoder=decoder, converged=converged, pcd=matrix, pair_coefs=coefs)
-
-
-def _summarise(recipe: Recipe, evidence: Evidence) -> Measurement:
-    m = len(evidence.scores)
-    scores = evidence.scores - evidence.scores.max(axis=0)
-    value, optimal, n_iter, converged = alternate(
-        np.exp(scores),
-        evidence.ends,
-        evidence.weights,
-        evidence.input_means(evidence.own(scores)),
-        np.diff(evidence.ends) / len(evidence.codes),
-        recipe.tol,
-        recipe.max_iter,
-    )
-    uniform, given = np.full(m, 1 / m), _at(recipe.distribution)
-    information, information_se = evaluate(evidence, given)
-    is_uniform = np.array_equal(recipe.distribution, uniform)
-    at_uniform = information if is_uniform else evaluate(evidence, _at(uniform))[0]
-    return Measurement(
-        capacity=in_bits(max(value, information, at_uniform), uniform),
-        capacity_se=evaluate(evidence, _at(optimal))[1] * BITS_PER_NAT,
-        optimal_distribution=optimal,
+def estimate_in_sample(params: CapacityParams, cells: Cells, *, pcd: bool) -> CapacityEstimate:
+    """The figures of the published recipe. ``pcd=False`` saves a fit for each pair of inputs."""
+    decoding = _decode(params, cells)
+    scored, m = decoding.cells, len(cells.classes)
+    value, optimal, n_iter, converged = alternate(scored, params.tol, params.max_iter)
+    uniform = Calibration.of_bayes_rule(np.full(m, 1 / m))
+    given = Calibration.of_bayes_rule(params.distribution)
+    information, information_se = evaluate(scored, given)
+    is_uniform = np.array_equal(given.distribution, uniform.distribution)
+    at_uniform = information if is_uniform else evaluate(scored, uniform)[0]
+    return CapacityEstimate(
+        capacity=in_bits(max(value, information, at_uniform), uniform.distribution),
+        capacity_se=evaluate(scored, Calibration.of_bayes_rule(optimal))[1] * BITS_PER_NAT,
         information=in_bits(information, given.distribution),
         information_se=information_se * BITS_PER_NAT,
-        calibration=given,
+        optimal_distribution=optimal,
+        given=given,
+        uniform=given if is_uniform else uniform,
         n_iter=n_iter,
-        converged=converged or recipe.tol == 0,
+        converged=converged or params.tol == 0,
+        decoding=decoding,
+        pcd=_mean_top_posteriors(params, cells, decoding) if pcd else None,
     )
 
 
-def _at(distribution: Floats) -> Calibration:
-    """Bayes' rule for this distribution, with nothing tuned."""
-    return Calibration(np.nan, distribution, 1.0, np.log(distribution + 1e-300))
-
-
-def _in_sample(
-    recipe: Recipe, cells: Cells
-) -> tuple[Floats, Evidence, Decoder, Conditioning | None, bool]:
-    m = len(cells.classes)
-    if recipe.is_built_in:
-        decoder = _linear_decoder(Problem(cells.X, cells.side, cells.codes, m))
-        probabilities = decoder.probabilities(cells.X)
-    else:
-        study = cells.table, cells.codes, _PRIOR_SHARE
-        decoder = fit_decoder(recipe.classifier, *study, measure_prior=False, groups=cells.groups)
-        probabilities = decoder.probabilities(cells.table)
-        decoder = replace(decoder, frequencies=_assumed_prior(probabilities, cells.codes))
-    scores = log_ratios(probabilities, decoder.frequencies, _PRIOR_SHARE)
+def _decode(params: CapacityParams, cells: Cells) -> Decoding:
+    rows = np.arange(len(cells.codes))
+    scores, decoder = _fit_and_score(params.classifier, cells)
     if len(cells.side) == 0:
-        return scores, Evidence.gather(scores, cells.codes, units=cells.groups), decoder, None, True
-    side = cells.X[:, cells.side]
-    side_decoder = _linear_decoder(Problem(side, cells.side[:0], cells.codes, m))
-    observed = _at(side_decoder.frequencies)
+        return Decoding(ScoredCells.weigh(scores, cells.codes, units=cells.groups), rows, decoder)
+    side_cells = cells.with_features(cells.X[:, cells.side])
+    side_scores, side_decoder = _fit_and_score(params.side_classifier, side_cells)
+    observed = Calibration.of_bayes_rule(cells.counts / len(rows))
     conditioning = Conditioning(side_decoder, observed, observed)
-    side_scores = side_decoder.scores(side)
     scores = conditioning.scores(scores, side_scores)
-    evidence = conditioning.evidence(scores, side_scores, cells.codes, cells.groups)
-    models = (decoder.classifier, side_decoder.classifier)
-    converged = all(model.fit.converged for model in models if isinstance(model, LogisticModel))
-    return scores, evidence, decoder, conditioning, converged
+    scored = conditioning.weigh(scores, side_scores, cells.codes, cells.groups)
+    return Decoding(scored, rows, decoder, conditioning)
+
+
+def _fit_and_score(classifier: Any, cells: Cells) -> tuple[Floats, Decoder]:
+    rows = np.arange(len(cells.codes))
+    decoder = fit_decoder(classifier, TrainingData(cells.table_of, cells.codes, cells.groups), rows)
+    probabilities = decoder.probabilities(cells.table_of(rows))
+    prior = _assumed_prior(probabilities, cells.codes)
+    decoder = replace(decoder, frequencies=prior, prior_share=_PRIOR_SHARE)
+    return log_ratios(probabilities, prior, _PRIOR_SHARE), decoder
 
 
 def _assumed_prior(probabilities: Floats, codes: Integers) -> Floats:
@@ -173,26 +93,65 @@ def _assumed_prior(probabilities: Floats, codes: Integers) -> Floats:
     ``probabilities`` has shape (n_inputs, n_cells), and ``codes`` gives each cell's true input.
     """
     counts = np.bincount(codes)
-    mean_posteriors = np.array([np.bincount(codes, row) for row in probabilities]) / counts
+    mean_posteriors = _means_by_input(probabilities, codes)
     system = (1 + _PULL_TO_TRAINING) * np.eye(len(counts)) - mean_posteriors
     return np.linalg.solve(system, _PULL_TO_TRAINING * counts / len(codes))
 
 
-def _linear_decoder(problem: Problem) -> Decoder:
-    frequencies = np.bincount(problem.codes) / len(problem.codes)
-    return Decoder(fit_model(problem, "linear", 0)[0], frequencies, _PRIOR_SHARE)
+def _means_by_input(table: Floats, codes: Integers) -> Floats:
+    """The mean of each row of a table (n_rows, n_cells) over each input: (n_rows, n_inputs)."""
+    counts = np.bincount(codes)
+    return np.asarray(table @ np.eye(len(counts)).take(codes, axis=0) / counts)
 
 
-def _refit_pair(recipe: Recipe, cells: Cells, a: int, b: int) -> tuple[float, bool]:
+def _mean_top_posteriors(params: CapacityParams, cells: Cells, decoding: Decoding) -> Floats:
+    """The published PCD: the mean of the larger posterior, from a fit to each pair of inputs.
+
+    A fitted classifier may offer ``pair_proba``, to start those fits from its own.
+    """
+    assert decoding.decoder is not None
+    m, classifier = len(cells.classes), decoding.decoder.classifier
+    if hasattr(classifier, "pair_proba") and len(cells.side) == 0:
+        own = classifier.pair_proba(cells.table_of(decoding.rows), cells.codes)
+        # From the pair's own frequencies to equal ones.
+        totals = (cells.counts[:, None] / cells.counts).take(cells.codes, axis=0)
+        totals *= 1 - own
+        totals += own
+        at_equal_odds = np.divide(own, totals, out=totals)
+        at_equal_odds -= 0.5
+        means = 0.5 + _means_by_input(np.abs(at_equal_odds, out=totals).T, cells.codes)
+        pcd = (means + means.T) / 2
+    else:
+        pairs, pcd = list(combinations(range(m), 2)), np.empty((m, m))
+        pcd[np.triu_indices(m, 1)] = pcd.T[np.triu_indices(m, 1)] = run_tasks(
+            _refit_pair,
+            [(params, cells, *pair) for pair in pairs],
+            description="Pairs",
+            **params.workers(len(pairs), params.work(*cells.X.shape)),
+        )
+    np.fill_diagonal(pcd, np.nan)
+    return pcd
+
+
+def _refit_pair(params: CapacityParams, cells: Cells, a: int, b: int) -> float:
     """The mean top posterior of two equally likely inputs."""
     pair = cells.take(np.flatnonzero((cells.codes == a) | (cells.codes == b)))
     pair = replace(pair, codes=(pair.codes == b).astype(np.intp), classes=cells.classes[[a, b]])
-    if not recipe.is_built_in:  # Its class weights must follow the inputs to their new codes.
-        weights = {
-            name: {0: value.get(a, 1), 1: value.get(b, 1)}
-            for name, value in recipe.classifier.get_params().items()
-            if name.endswith("class_weight") and isinstance(value, dict)
-        }
-        recipe = replace(recipe, classifier=clone(recipe.classifier).set_params(**weights))
-    _, evidence, _, _, converged = _in_sample(recipe, pair)
-    return float(evidence.input_means(normalise(evidence.scores).max(axis=0)).mean()), converged
+    classifiers = {
+        name: _with_pair_weights(classifier, a, b)
+        for name in ("classifier", "side_classifier")
+        if (classifier := getattr(params, name)) is not None
+    }
+    scored = _decode(replace(params, **classifiers), pair).cells
+    tops = np.broadcast_to(normalise(scored.scores).max(axis=0), scored.scores.shape)
+    return float(scored.input_means(tops).mean())
+
+
+def _with_pair_weights(classifier: Any, a: int, b: int) -> Any:
+    """A clone whose class weights follow inputs a and b to their new codes, 0 and 1."""
+    weights = {
+        name: {0: value.get(a, 1), 1: value.get(b, 1)}
+        for name, value in classifier.get_params().items()
+        if name.endswith("class_weight") and isinstance(value, dict)
+    }
+    return clone(classifier).set_params(**weights) if weights else classifier

@@ -1,4 +1,4 @@
-"""Preparing and fitting a classifier that the user supplied, which may come from any library."""
+"""Preparing and fitting a classifier, which may come from any library."""
 
 import re
 from typing import Any
@@ -44,14 +44,16 @@ def takes_labels(classifier: Any, labels: list[Any] | None) -> bool:
     return not libraries & _FUSSY_LIBRARIES or any(isinstance(each, Pipeline) for each in inside)
 
 
-def fit_clone(classifier: Any, table: Table, codes: Integers, groups: Integers | None) -> Any:
+def fit_clone(
+    classifier: Any, table: Table, codes: Integers, groups: Integers | None, **options: Any
+) -> Any:
     """Fit a clone. One that asks for groups, to tune itself on whole wells, is given them."""
     if groups is not None:
         with config_context(enable_metadata_routing=True):
             # A Pipeline passes groups on to a step such as RFECV, but does not say that it will.
             if any(map(_takes_groups, nested_objects(classifier))):
-                return clone(classifier).fit(table, codes, groups=groups)
-    return clone(classifier).fit(table, codes)
+                return clone(classifier).fit(table, codes, groups=groups, **options)
+    return clone(classifier).fit(table, codes, **options)
 
 
 def _takes_groups(estimator: Any) -> bool:

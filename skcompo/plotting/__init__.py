@@ -5,6 +5,7 @@ from skcompo.plotting._capacity import (
     InputDistributionDisplay,
     PermutationNullDisplay,
 )
+from skcompo.plotting._decoded import ConfusionDisplay, FractionalResponseDisplay
 from skcompo.plotting._interactions import InteractionDisplay
 from skcompo.plotting._moments import MomentsDisplay
 from skcompo.plotting._network import NetworkDisplay
@@ -14,6 +15,8 @@ from skcompo.plotting._ternary import TernaryDensityDisplay
 
 __all__ = [
     "CapacityCurveDisplay",
+    "ConfusionDisplay",
+    "FractionalResponseDisplay",
     "InputDistributionDisplay",
     "InteractionDisplay",
     "MomentsDisplay",

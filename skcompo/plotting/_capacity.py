@@ -31,10 +31,11 @@ _CURVES = {
     "series": {"label": "series up to this time", "color": RED, "marker": "s"},
     "point": {"label": "this time alone", "color": BLUE, "marker": "o"},
 }
+_QUANTITIES = {"capacity": "capacity (bits)", "mutual_information": "mutual information (bits)"}
 
 
 class CapacityCurveDisplay:
-    """Capacity against time, with confidence bands.
+    """Capacity or mutual information against time, with confidence bands.
 
     Parameters
     ----------
@@ -65,14 +66,29 @@ class CapacityCurveDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Table, y: ArrayLike, *, ax: Axes = None, **options: Any
+        cls,
+        estimator: Any,
+        X: Table,
+        y: ArrayLike,
+        *,
+        ax: Axes = None,
+        quantity: str = "capacity",
+        **options: Any,
     ) -> Self:
         """Run :func:`~skcompo.information.capacity_curve` with these ``options``, and draw it."""
         import_extra("matplotlib")  # Fail now, not after the fits.
-        return cls(information.capacity_curve(estimator, X, y, **options)).plot(ax)
+        check_choice("quantity", quantity, _QUANTITIES)
+        return cls(information.capacity_curve(estimator, X, y, **options)).plot(
+            ax, quantity=quantity
+        )
 
     def plot(
-        self, ax: Axes = None, *, kind: str | Sequence[str] = ("series", "point"), **line_style: Any
+        self,
+        ax: Axes = None,
+        *,
+        kind: str | Sequence[str] = ("series", "point"),
+        quantity: str = "capacity",
+        **line_style: Any,
     ) -> Self:
         """Draw the curves. Those drawn earlier on the same axes stay in the key.
 
@@ -82,17 +98,20 @@ class CapacityCurveDisplay:
             Where to draw; by default a new figure.
         kind : str or sequence of str, default=("series", "point")
             The series up to each time, each time point alone, or both.
+        quantity : {"capacity", "mutual_information"}, default="capacity"
+            The second is at the estimator's ``input_distribution``.
         **line_style
             Passed to ``plot``: for instance ``label``, ``color`` and ``linestyle``.
         """
         kinds = [kind] if isinstance(kind, str) else kind
         for name in kinds:
             check_choice("kind", name, _CURVES)
+        check_choice("quantity", quantity, _QUANTITIES)
         ax = ensure_axes(ax, (5.4, 3.6))
         order, times = place_times(ax, self.curve.times, len(self.curve.times))
         self.lines_, self.bands_ = {}, {}
         for name in kinds:
-            estimate = getattr(self.curve, name)
+            estimate = self.curve.select(name, quantity)
             style = {**_CURVES[name], "markersize": 3 if len(times) <= 40 else 0, **line_style}
             (line,) = ax.plot(times, estimate.value[order], **style)
             self.lines_[name] = line
@@ -104,7 +123,7 @@ class CapacityCurveDisplay:
                 alpha=0.2,
                 lw=band_outline(times),
             )
-        ax.set(ylabel="capacity (bits)", ylim=(0, 1.06 * max(ax.dataLim.y1, 0.1)))
+        ax.set(ylabel=_QUANTITIES[quantity], ylim=(0, 1.06 * max(ax.dataLim.y1, 0.1)))
         open_frame(ax)
         title = f"bands: {100 * self.curve.confidence_level:g}% confidence"
         add_legend(ax, *ax.get_legend_handles_labels(), title=title, alignment="left")

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skcompo._utils.extras import import_extra
-from skcompo._utils.labels import as_objects, as_times, is_missing, on_a_scale
+from skcompo._utils.labels import as_objects, as_times, is_missing
+from skcompo._utils.times import read_times
 from skcompo._utils.typing import Floats, Integers
 
 # matplotlib is an extra, so its classes cannot be named here.
@@ -17,6 +18,7 @@ Axes: TypeAlias = Any
 
 # From the palette of Okabe and Ito, and colour maps that stay ordered without red-green vision.
 BLUE, RED, GREY = "#0072B2", "#D55E00", "#8A8A8A"
+_DISTINCT = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 SIGNED, ORDERED = "RdBu_r", "viridis"
 
 # Without these, matplotlib reads a label with two dollar signs as a formula.
@@ -63,6 +65,17 @@ def ensure_panels(ax: Axes, count: int, size: tuple[float, float], **sharing: An
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]
+
+
+def dose_colors(count: int, cmap: Any, *, ordered: bool) -> Floats:
+    """A colour for each stimulus: shades of one scale, or distinct colours if unordered."""
+    matplotlib = import_extra("matplotlib")
+    if cmap is not None or ordered:
+        return matplotlib.colormaps.get_cmap(ORDERED if cmap is None else cmap)(
+            np.linspace(0, 0.85, count)
+        )
+    palette = _DISTINCT if count <= len(_DISTINCT) else matplotlib.colormaps["tab20"].colors
+    return matplotlib.colors.to_rgba_array([palette[k % len(palette)] for k in range(count)])
 
 
 def open_frame(ax: Axes) -> None:
@@ -162,14 +175,15 @@ def place_times(ax: Axes, times: Iterable[Any] | None, count: int) -> tuple[Inte
         raise ValueError("times has a gap. Give each column a time, or drop that column.")
     if len(set(values)) < count:
         raise ValueError(
-            "Some times repeat. Draw one measured channel at a time: X[channel], if the columns "
-            "are (channel, time)."
+            "Some times repeat. Draw one measured channel at a time, or label the columns with "
+            "(marker, time)."
         )
-    if times is None or not on_a_scale(values):
+    stems, positions = read_times(values, guess=True)
+    if times is None or np.isnan(positions).any() or len(set(stems)) > 1:
         label_categories(ax.xaxis, labels, size_in_points(ax)[0], smallest_font=7)
         return np.arange(count), np.arange(count, dtype=float)
     if (clock := as_times(values)) is None:
-        positions, label = values.astype(float), "time"
+        label = "time"
     else:
         positions, label = _elapsed(ax, clock, labels[clock.argmin()])
     ax.set_xlabel(label)

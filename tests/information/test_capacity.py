@@ -3,13 +3,14 @@
 import pickle
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
@@ -26,6 +27,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skcompo import ChannelCapacity, DensityClassifier, LogitNormalCompositional
 from skcompo.datasets import make_dose_response
+from skcompo.information import ColumnBasis, ResponseClassifier, default_views
 from tests.estimator_checks import run_checks
 from tests.information.studies import shifted, wells
 
@@ -76,6 +78,63 @@ def test_any_study_gives_figures_in_their_ranges(study, method):
     assert_array_equal(model.confusion_matrix_.sum(axis=1), np.bincount(y))
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert np.isfinite(model.score(X, y))
+
+
+@st.composite
+def tracked_studies(draw):
+    """Short, flat, noiseless or long-tailed tracks of a few markers, with gaps of several kinds."""
+    generator = np.random.default_rng(draw(st.integers(0, 2**20)))
+    counts = draw(st.lists(st.integers(12, 30), min_size=2, max_size=3))
+    y = np.repeat(np.arange(len(counts)), counts)
+    frames = np.arange(draw(st.sampled_from([2, 7, 8, 13, 70])))
+    waves = np.sin(frames / (1 + y[:, None]) + generator.uniform(0, 7, (len(y), 1)))
+    noise = generator.normal(size=waves.shape)
+    markers = [waves, waves + noise, np.exp(5 * noise), 0 * noise, 1e150 * noise, noise > 1]
+    chosen = draw(st.lists(st.integers(0, len(markers) - 1), min_size=1, max_size=3))
+    X = np.stack([markers[k] for k in chosen], axis=2).astype(float)
+    gaps = [frames < 0, noise > 1.5, noise > 2 - y[:, None], frames >= len(frames) - y[:, None]]
+    is_lost = np.broadcast_to(draw(st.sampled_from(gaps)), waves.shape) & (frames > 0)
+    X[is_lost] = draw(st.sampled_from([np.nan, np.inf]))
+    return X, y
+
+
+@pytest.mark.filterwarnings("ignore:Input .* has only", "ignore:The gaps differ")
+@given(
+    tracked_studies(),
+    st.sampled_from(METHODS),
+    st.sampled_from([None, *range(len(default_views()))]),
+    st.booleans(),
+    st.sampled_from([False, None, GaussianNB()]),
+)
+def test_any_tracks_give_figures_in_their_ranges(study, method, view, has_groups, side_estimator):
+    X, y = study
+    m, groups = y.max() + 1, np.arange(len(y)) % 4 if has_groups else None
+    views = None if view is None else [ColumnBasis(), default_views()[view]]
+    classifier = ResponseClassifier(views) if method == "heldout" else None
+    model = ChannelCapacity(classifier, method=method, nan_policy="interpolate")
+    if side_estimator is not False:
+        columns = pd.MultiIndex.from_product(map(range, X.shape[1:]), names=["time", "marker"])
+        X = pd.DataFrame(X.reshape(len(X), -1), columns=columns)
+        X["size", ""] = np.sin(np.arange(len(y)) ** 2)
+        model.set_params(side_variables="size", side_estimator=side_estimator)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Input .* was hardly ever applied")
+        try:
+            model.fit(X, y, groups)
+        except ValueError as error:  # A column of 0 and 1 can follow the input by chance.
+            assume("would give the stimulus away" not in str(error))
+            raise
+    assert 0 <= model.mutual_information_ <= model.capacity_ <= np.log2(m)
+    assert 0 <= model.capacity_se_ < np.inf
+    assert not model.n_dropped_.any()
+    assert_allclose(model.typical_shares_.sum(axis=1), 1)
+    assert model.fractional_response_[0] == pytest.approx(1)
+    assert model.fractional_response_[-1] == pytest.approx(np.trace(model.typical_shares_))
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert np.isfinite(model.score(X, y))
+    if method == "heldout":
+        assert np.nansum(model.held_out_proba_) == pytest.approx(model.n_cells_.sum())
+        assert min(model.estimator_.view_weights_.values()) >= 0
 
 
 @given(st.integers(0, 1000), st.sampled_from(METHODS))
@@ -135,6 +194,21 @@ def test_every_kind_of_table_gives_the_same(classifier, tmp_path):
         model = ChannelCapacity(classifier).fit(table, labels)
         assert_allclose(figures(model), expected, atol=1e-6)
         assert model.score(table, labels) > 0.2
+
+
+def test_threads_do_not_change_the_result_of_a_large_study():
+    X, y = shifted(3000, 4, 8)
+    one, two = (ChannelCapacity(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert_array_equal(one.held_out_proba_, two.held_out_proba_)
+    assert one.capacity_ == two.capacity_
+
+
+@pytest.mark.parametrize(("classifier", "title"), [(None, "Views"), (GaussianNB(), "Folds")])
+def test_a_fit_shows_its_progress_only_if_asked(classifier, title, capsys):
+    ChannelCapacity(classifier).fit(*shifted())
+    assert not capsys.readouterr().err
+    ChannelCapacity(classifier, verbose=1).fit(*shifted())
+    assert title in capsys.readouterr().err
 
 
 def test_a_pipeline_inside_sees_the_column_names():
@@ -240,11 +314,10 @@ def test_a_failed_refit_leaves_the_old_model_whole():
     assert_array_equal(model.predict_proba(X), expected)
 
 
-def test_a_pickle_works_in_a_process_with_no_jit_and_no_pandas(tmp_path, monkeypatch):
+def test_a_pickle_works_in_a_process_with_no_pandas(tmp_path):
     X, y = shifted(50, 2, 1)
     models = [ChannelCapacity(method=method, cv=2).fit(X, y) for method in METHODS]
     (tmp_path / "models").write_bytes(pickle.dumps((models, X, y)))
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     script = """if True:
         import pickle, sys
         class NoPandas:

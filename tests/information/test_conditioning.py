@@ -264,3 +264,22 @@ def test_text_that_looks_like_decimals_names_categories():
     )
     model = ChannelCapacity(side_variables="batch")
     assert model.fit(dotted, y).capacity_ == model.fit(plain, y).capacity_
+
+
+def test_the_side_estimator_can_be_replaced():
+    X, y = stepped(1, 36, 0, shift=0)
+    model = ChannelCapacity(side_variables=1, side_estimator=KNeighborsClassifier(15)).fit(X, y)
+    assert model.capacity_ < 0.03
+    assert model.score(X, y) < 0.1
+    # One that is blind to the steps lets them pass for signal.
+    assert model.set_params(side_estimator=LogisticRegression()).fit(X, y).capacity_ > 0.1
+
+
+def test_dynamics_are_read_given_the_type_of_cell():
+    generator = np.random.default_rng(0)
+    y, kind = generator.integers(2, size=(2, 600))
+    periods = np.where(y == kind, 4, 7)[:, None]
+    waves = np.sin(2 * np.pi * np.arange(24) / periods + generator.uniform(0, 7, (600, 1)))
+    X = pd.DataFrame(generator.normal(waves, 0.5)).add_prefix("t").assign(kind=kind)
+    assert ChannelCapacity(side_variables="kind").fit(X, y).capacity_ > 0.95
+    assert ChannelCapacity().fit(X.drop(columns="kind"), y).capacity_ < 0.02

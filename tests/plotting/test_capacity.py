@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
@@ -43,3 +44,13 @@ def test_the_null_shows_every_permutation_and_the_observed_value(null, observed)
     assert display.bars_.datavalues.sum() == len(null)
     assert display.bars_[0].get_width() > (high - low) / 100
     assert low < display.line_.get_segments()[0][0, 0] == observed < high
+
+
+def test_mutual_information_is_drawn_at_text_times_to_scale(cells):
+    X, y = pd.DataFrame(cells[0], columns=["t120", "t15"]), cells[1]
+    display = CapacityCurveDisplay.from_estimator(
+        ChannelCapacity(), X, y, quantity="mutual_information"
+    )
+    expected = [[15, 120], display.curve.point_mutual_information.value]
+    assert_allclose(display.lines_["point"].get_xydata().T, expected)
+    assert display.ax_.get_ylabel() == "mutual information (bits)"

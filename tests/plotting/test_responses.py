@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib import colormaps
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcompo.plotting import ResponseDisplay
@@ -113,8 +114,58 @@ def test_a_multiindex_gives_the_times_and_the_channel():
     ax = ResponseDisplay.from_data(X[["nuc"]], [0, 0, 1, 1]).ax_
     assert (ax.lines[0].get_xdata().tolist(), ax.get_ylabel()) == ([0, 10], "nuc")
     assert ResponseDisplay.from_data(X[[("cyt", 10)]], [0, 0, 1, 1]).ax_.get_ylabel() == "cyt 10"
-    with pytest.raises(ValueError, match=r"X\[channel\]"):
-        ResponseDisplay.from_data(X, [0, 0, 1, 1])
+    with pytest.raises(ValueError, match=r"X\[marker\]"):
+        ResponseDisplay.from_data(X, [0, 0, 1, 1], kind="cells")
+
+
+def test_each_marker_of_a_series_gets_a_panel():
+    tracks = np.arange(6.0).reshape(1, 3, 2)
+    columns = pd.MultiIndex.from_product([[0, 5, 20], ["nuc", "cyt"]])
+    table = pd.DataFrame(tracks.reshape(1, -1), columns=columns)
+    flat = table.set_axis([f"{marker}_{time}min" for time, marker in columns], axis=1)
+    for X, times, names in [
+        (tracks, [0, 5, 20], ["marker 0", "marker 1"]),
+        (table, None, ["nuc", "cyt"]),
+        (flat, None, ["nuc", "cyt"]),
+    ]:
+        panels = ResponseDisplay.from_data(X, ["a"], times=times).axes_
+        assert [panel.get_ylabel() for panel in panels] == names
+        assert_array_equal(panels[1].lines[0].get_xydata(), [[0, 1], [5, 3], [20, 5]])
+
+
+@pytest.mark.parametrize("kind", ["auto", "median", "cells"])
+@pytest.mark.parametrize("names", [["ERK", "AKT", "p38"], ["pSTAT1", "pSTAT3", "pSTAT5"]])
+def test_unrelated_markers_are_not_joined(names, kind):
+    X = pd.DataFrame(np.arange(12.0).reshape(4, 3), columns=names)
+    ax = ResponseDisplay.from_data(X, [0, 0, 1, 1], kind=kind).ax_
+    assert tick_texts(ax) == names
+    assert all(line.get_linestyle() == "None" or np.ptp(line.get_xdata()) < 1 for line in ax.lines)
+    violins = ResponseDisplay.from_data(X, [0, 0, 1, 1], kind="violin").axes_
+    assert [panel.get_ylabel() for panel in violins] == names
+
+
+def test_text_times_are_sorted_and_drawn_to_scale():
+    X = pd.DataFrame([[1.0, 4, 3, 2]], columns=["t0", "t120", "t15", "t5"])
+    line = ResponseDisplay.from_data(X, ["a"]).ax_.lines[0]
+    assert_array_equal(line.get_xydata(), [[0, 1], [5, 2], [15, 3], [120, 4]])
+
+
+@pytest.mark.parametrize(
+    ("y", "is_ordered"),
+    [
+        ([0, 1, 10], True),
+        (["0ng", "2ng", "10ng"], True),
+        (["dose 1", "dose 2", "dose 3"], True),
+        (pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True), True),
+        (["EGF", "NGF", "TNF"], False),
+        (["IL-2", "IL-6", "IL-10"], False),
+        (["EGF 1ng", "EGF 5ng", "NGF 1ng"], False),
+    ],
+)
+def test_only_ordered_stimuli_are_shaded_in_order(y, is_ordered):
+    lines = ResponseDisplay.from_data(np.eye(3), y).ax_.lines
+    shades = colormaps["viridis"](np.linspace(0, 0.85, 3))
+    assert np.allclose([line.get_color() for line in lines], shades) == is_ordered
 
 
 def test_the_cells_of_one_column_are_dots():

@@ -191,6 +191,19 @@ CASES = {
     "comparison": result(information.compare_responses, "early", "late", n_resamples=3),
     "permutation-test": result(information.permutation_test, n_permutations=3),
 }
+
+
+def every_view():
+    """A classifier for each view, fitted to tracks with a gap. Release 0.1.0 had no views."""
+    tracks = np.random.RandomState(1).lognormal(0.4 * CODES[:, None, None], 1, (180, 10, 2))
+    tracks[0, 3] = np.nan
+    return [
+        ChannelCapacity(ResponseClassifier([view]), nan_policy="interpolate").fit(tracks, DOSES)
+        for view in information.default_views()
+        if "screened" not in view[0]
+    ]
+
+
 METHODS = ("score_samples", "predict_proba", "predict", "transform")
 # Each is written in another of the ways that pickle and joblib offer.
 WRITERS = {

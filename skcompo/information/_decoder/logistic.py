@@ -1,100 +1,191 @@
-"""Ridge-penalised multinomial logistic regression that can start from a neighbouring fit."""
+"""Multinomial logistic regression with a ridge penalty, for all the folds of a study at once."""
 
-from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from skcompo._utils.storage import stored_record
 from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._kernels import fit_pairs, minimise_logistic
+from skcompo.information._blocks import sum_blocks
+from skcompo.information._decoder.solver import (
+    EXACT_TOLERANCE,
+    JITTER,
+    MAX_LOG_ODDS,
+    is_time_to_renew,
+    minimise,
+)
 
-# Coefficients whose Hessian is kept whole. The rest, on the later features, get its diagonal.
-_MAX_DENSE = 400
-_HESSIAN_CELLS = 4000
-_TOLERANCE = 1e-10  # Nats of log-likelihood, per cell.
-_MAX_STEPS = 1000
+# The preconditioner holds the Hessian of the leading coefficients whole, from at most this many
+# cells, or this many a class if that is more.
+_HESSIAN_CELLS, _HESSIAN_CELLS_PER_CLASS = 1600, 20
+# It takes as many coefficients as cost the arithmetic of this many steps, within this range.
+_STEPS_PER_HESSIAN, _EXACT_COEFFICIENTS = 8, (120, 270)
 
 
-@stored_record("logistic fit")
-@dataclass(frozen=True)
-class LogisticFit:
-    """Coefficients of shape (n_features, n_classes), and a factored Hessian from near them."""
+class LogisticFit(NamedTuple):
+    """Coefficients of shape (n_folds, n_classes, n_features), and how the solver fared."""
 
     coef: Floats
-    lower: Floats = field(default_factory=lambda: np.empty((0, 0)))
-    diagonal: Floats = field(default_factory=lambda: np.empty(0))
-    n_iter: int = 0
-    converged: bool = True
+    n_iter: int
+    converged: bool
 
 
 def fit_logistic(
     design: Floats,
     codes: Integers,
-    n_classes: int,
     alpha: float,
-    *,
-    used: Booleans | None = None,
-    start: LogisticFit | None = None,
-    tol: float = _TOLERANCE,
+    training: Booleans,
+    start: Floats,
+    tol: float = EXACT_TOLERANCE,
 ) -> LogisticFit:
-    """Minimise the negative log-likelihood of the used cells plus ``alpha / 2 * |coef|²``.
+    """Minimise each fold's negative log-likelihood plus ``alpha / 2`` times its squared slopes.
 
-    ``design`` has a row for each feature. The first is the intercept, which is free, and the
-    others should come in order of importance. ``start`` changes how soon the optimum is reached,
-    and not where it is.
+    The solver is L-BFGS, preconditioned by an approximate Hessian.
+
+    Parameters
+    ----------
+    design : ndarray of shape (n_features, n_cells)
+        The first row is 1, for the unpenalised intercepts. The others should be uncorrelated, and
+        come in order of variance.
+    codes : ndarray of shape (n_cells,)
+        Each cell's class, from 0.
+    alpha : float
+        The penalty, which must be positive.
+    training : ndarray of shape (n_folds, n_cells)
+        The cells that each fold is fitted to.
+    start : ndarray of shape (n_folds, n_classes, n_features)
+        A fold must not start from a fit that saw its test cells. Where features outnumber cells,
+        the loss is so flat that the solver keeps part of its start.
+    tol : float
+        The solver stops once it expects to gain fewer nats a cell than this.
     """
-    n_features, n_cells = design.shape
-    used = np.ones(n_cells, dtype=bool) if used is None else used
-    start = start or LogisticFit(np.zeros((n_features, n_classes)))
-    penalty = np.full((n_features, n_classes), float(alpha))
-    penalty[0] = 0
-    n_dense = min(n_features, max(_MAX_DENSE // n_classes, 1))
-    n_used = int(np.count_nonzero(used))
-    stride = min(max(n_used // _HESSIAN_CELLS, 1), 16)
-    coef = start.coef.copy()
-    lower, diagonal, n_iter, converged = minimise_logistic(
-        design,
-        codes,
-        used,
-        penalty.ravel(),
-        coef.ravel(),
-        start.lower,
-        start.diagonal,
-        n_dense,
-        stride,
-        _patience(n_cells, n_used // stride, n_features, n_dense, n_classes),
-        tol * n_used,
-        _MAX_STEPS,
+    n_folds, n_classes, _ = start.shape
+    make_loss = partial(_FoldLoss, design, codes, alpha, training, n_classes)
+    n_entries = len(codes) * (n_classes + len(design))
+    minimum = minimise(make_loss, start.reshape(n_folds, -1), n_entries, tol)
+    return LogisticFit(
+        minimum.points.reshape(start.shape), minimum.n_iter, bool(minimum.converged.all())
     )
-    return LogisticFit(coef, lower, diagonal, n_iter, converged)
 
 
-def pair_starts(coef: Floats) -> Floats:
-    """What the coefficients of all classes imply for each pair: (n_pairs, 2 * n_features)."""
-    later, earlier = np.tril_indices(coef.shape[1], -1)
-    half = (coef[:, later] - coef[:, earlier]).T / 2
-    return np.ascontiguousarray(np.stack([-half, half], axis=2).reshape(len(half), -1))
+def class_sums(design: Floats, codes: Integers, n_classes: int, training: Booleans) -> Floats:
+    """The sum of each class's training cells, of shape (n_folds, n_classes, n_features)."""
+    classes = np.arange(n_classes)[:, None]
+
+    def terms(block: slice) -> list[Floats]:
+        members = (codes[block] == classes) & training[:, None, block]
+        return [members.reshape(-1, members.shape[2]).astype(design.dtype) @ design[:, block].T]
+
+    (sums,) = sum_blocks(terms, len(codes), len(training) * n_classes)
+    return sums.reshape(len(training), n_classes, -1)
 
 
-def pairwise_top_posterior(
-    design: Floats, ends: Integers, alpha: float, starts: Floats
-) -> tuple[Floats, Floats, bool]:
-    """Refit every pair of classes. Class x owns the cells from ``ends[x]`` to ``ends[x + 1]``.
+class _FoldLoss:
+    """The penalised loss of each fold, divided by the number of cells."""
 
-    Returns each pair's mean top posterior at equal priors, its coefficients in the layout of
-    ``starts``, and whether every fit converged.
-    """
-    cells, n_features = 2 * design.shape[1] // (len(ends) - 1), len(design)
-    patience = _patience(cells, cells, n_features, n_features, 2)
-    coef = starts.copy()
-    pcd, converged = fit_pairs(design, ends, alpha, coef, patience, _TOLERANCE)
-    np.fill_diagonal(pcd, np.nan)
-    return pcd, coef, converged
+    def __init__(
+        self,
+        design: Floats,
+        codes: Integers,
+        alpha: float,
+        training: Booleans,
+        n_classes: int,
+        dtype: Any,
+    ) -> None:
+        self.design = design = design.astype(dtype, copy=False)
+        self.alpha, self.n_classes, self.training = alpha, n_classes, training.astype(dtype)
+        self.sums = class_sums(design, codes, n_classes, training)
+        self.penalty = np.full(len(design), float(alpha))
+        self.penalty[0] = 0
+        self.n_steps = 0
 
+        sample = design
+        n_wanted = max(_HESSIAN_CELLS, _HESSIAN_CELLS_PER_CLASS * n_classes)
+        if len(codes) > n_wanted:
+            # Multiples of the golden ratio, since the classes may come in any regular pattern.
+            fractions = np.arange(n_wanted) * ((5**0.5 - 1) / 2) % 1
+            sample = design.take(np.sort((fractions * len(codes)).astype(int)), axis=1)
+        self.sample = sample
+        self.cells_per_sample = training.sum() / len(training) / sample.shape[1]
+        step_cost = training.size * n_classes * (2 * len(design) + 100)
+        affordable = np.sqrt(_STEPS_PER_HESSIAN * step_cost / sample.shape[1])
+        n_coefficients = int(np.clip(affordable, *_EXACT_COEFFICIENTS))
+        self.n_exact = min(len(design), max(n_coefficients // n_classes, 1))
+        self.variances = np.mean(sample[self.n_exact :] ** 2, axis=1)
 
-def _patience(n_cells: int, n_read: int, n_features: int, n_dense: int, m: int) -> int:
-    """Steps to take before renewing the Hessian: about as many as cost the same as doing so."""
-    step = n_cells * m * (2 * n_features + 50) + 4 * (n_dense * m) ** 2
-    hessian = n_read * m * (m - 1) / 2 * n_dense * (n_dense + 10) + (n_dense * m) ** 3 / 2
-    # A Hessian from some of the cells is noisy, and L-BFGS needs its memory to correct it.
-    return (3 if n_read > n_cells / 2 else 10) + int(hessian / step)
+    def evaluate(self, points: Floats, folds: Integers) -> tuple[Floats, Floats]:
+        """The losses and gradients of these folds, at flattened coefficients."""
+        n_features, n_cells = self.design.shape
+        rounded = points.astype(self.design.dtype).reshape(-1, n_features)
+
+        def terms(block: slice) -> list[Floats]:
+            design, training = self.design[:, block], self.training[folds, block]
+            odds = (rounded @ design).reshape(len(folds), self.n_classes, -1)
+            top = odds.max(axis=1)
+            odds -= top[:, None]
+            np.exp(np.maximum(odds, -MAX_LOG_ODDS, out=odds), out=odds)
+            total = odds.sum(axis=1)
+            odds *= (training / total)[:, None]
+            log_normalisers = ((np.log(total) + top) * training).sum(axis=1, dtype=np.float64)
+            return [log_normalisers, odds.reshape(len(rounded), -1) @ design.T]
+
+        losses, expected_sums = sum_blocks(terms, n_cells, len(rounded))
+        coef = self.last_coef = rounded.astype(np.float64).reshape(len(folds), -1, n_features)
+        sums, shrinkage = self.sums[folds], self.penalty * coef
+        losses += ((shrinkage / 2 - sums) * coef).sum(axis=(1, 2))
+        gradients = expected_sums.reshape(coef.shape) - sums + shrinkage
+        return losses / n_cells, gradients.reshape(len(folds), -1) / n_cells
+
+    def update_preconditioner(self, folds: Integers, moved: Booleans) -> None:
+        """Called after each step. All folds share one Hessian, taken at their mean."""
+        if moved.any():
+            if is_time_to_renew(self.n_steps):
+                self._factorise(self.last_coef[moved].mean(axis=0))
+            self.n_steps += 1
+
+    def precondition(self, vectors: Floats, folds: Integers) -> Floats:
+        """Multiply by the inverse of the approximate Hessian.
+
+        For the leading features that is the Hessian itself. For each of the others it is the
+        Hessian of the intercepts times the feature's variance, plus the penalty.
+        """
+        m, n_exact = self.n_classes, self.n_exact
+        vectors = vectors.reshape(len(folds), m, -1) * self.design.shape[1]
+        leading = lapack.dpotrs(self.factor, vectors[..., :n_exact].reshape(len(folds), -1).T)[0].T
+        if not len(self.variances):
+            return np.asarray(leading)
+        rest = self.class_axes @ (self.class_axes.T @ vectors[..., n_exact:] / self.curvatures)
+        joined = np.concatenate([leading.reshape(len(folds), m, n_exact), rest], axis=2)
+        return joined.reshape(len(folds), -1)
+
+    def _factorise(self, coef: Floats) -> None:
+        m, n_exact, sample = self.n_classes, self.n_exact, self.sample
+        odds = coef.astype(sample.dtype) @ sample
+        odds = np.exp(np.maximum(odds - odds.max(axis=0), -MAX_LOG_ODDS))
+        posteriors = odds / odds.sum(axis=0)
+
+        def terms(block: slice) -> list[Floats]:
+            products = posteriors[:, None, block] * sample[:n_exact, block]
+            products = products.reshape(m * n_exact, -1)
+            return [products @ products.T]
+
+        (products,) = sum_blocks(terms, sample.shape[1], m * n_exact // 2)
+        hessian = (-self.cells_per_sample * products).reshape(m, n_exact, m, n_exact)
+        # Each row of blocks sums to 0. Using that avoids the cancellation in p - p * p.
+        classes, features = np.arange(m), np.arange(n_exact)
+        hessian[classes, :, classes] = 0
+        hessian[classes, :, classes] = -hessian.sum(axis=2)
+        if len(self.variances):
+            values, self.class_axes = np.linalg.eigh(hessian[:, 0, :, 0])
+            values[0] = values.mean()
+            self.curvatures = np.abs(values)[:, None] * self.variances + self.alpha
+        # Adding one number to every class's coefficient changes no posterior. Give that direction
+        # an ordinary curvature, or rounding errors would send the solver far along it.
+        hessian[:, features, :, features] += np.einsum("ajaj->j", hessian)[:, None, None] / m**2
+        hessian = hessian.reshape(m * n_exact, -1)
+        diagonal = np.diag_indices(len(hessian))
+        hessian[diagonal] = hessian[diagonal] * (1 + JITTER) + np.tile(self.penalty[:n_exact], m)
+        self.factor, failed = lapack.dpotrf(hessian)
+        if failed:
+            self.factor = np.diag(np.sqrt(hessian[diagonal]))

@@ -1,59 +1,111 @@
-"""The default classifier's model, and the data that it is fitted to."""
+"""A fitted default classifier: some views, each with its model, and the weights that pool them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from skcompo._utils.storage import stored_record
-from skcompo._utils.typing import Floats, Integers
-from skcompo.information._bound import Calibration, normalise
-from skcompo.information._decoder.features import Features, fit_features
-from skcompo.information._decoder.logistic import LogisticFit, fit_logistic
-
-# Stands in for no penalty: on whitened features it only keeps separable classes finite.
-NO_PENALTY = 1e-6
-
-_CHUNK = 65_536
+from skcompo._utils.typing import Floats, Integers, Table
+from skcompo.information._adjustment import Adjustment
+from skcompo.information._bound import PRIOR_SHARE, log_ratios, normalise
+from skcompo.information._decoder.design import CELLS_AT_ONCE, FeatureMap
 
 
-@stored_record("logistic model")
+@stored_record("regression")
 @dataclass(frozen=True)
-class LogisticModel:
-    """Multinomial logistic regression on fitted features."""
+class Regression:
+    """Multinomial logistic regression on the features of a view.
 
-    features: Features
-    fit: LogisticFit
-    basis: str
-    alpha: float
-    # From held-out cells, if there were any. Only a classifier that stands alone applies it.
-    calibration: Calibration | None = None
+    Attributes
+    ----------
+    feature_map : FeatureMap
+    mean : ndarray of shape (n_features,)
+    slopes : ndarray of shape (n_classes, n_features)
+    intercepts : ndarray of shape (n_classes,)
+    """
 
-    def probabilities(self, X: Floats) -> Floats:
-        """Shape (n_classes, n_cells)."""
-        chunks = (X[start : start + _CHUNK] for start in range(0, len(X), _CHUNK))
-        logits = [self.fit.coef.T @ self.features.transform(chunk) for chunk in chunks]
-        return normalise(np.hstack(logits))
+    feature_map: FeatureMap
+    mean: Floats
+    slopes: Floats
+    intercepts: Floats
+
+    def probabilities(self, responses: Floats, side: Floats) -> Floats:
+        features = self.feature_map.features(responses, side) - self.mean[:, None]
+        return normalise(self.slopes @ features + self.intercepts[:, None])
 
 
+@stored_record("pool member")
 @dataclass(frozen=True)
-class Problem:
-    """A numeric table, the positions of its side variables, and its classes coded from 0."""
+class Member:
+    """One view of a pool, with its model.
 
-    X: Floats
-    side: Integers
-    codes: Integers
-    n_classes: int
-    adjusts: bool = False  # Whether the side variables only shift the responses, and are not read.
+    Attributes
+    ----------
+    columns : ndarray of shape (n_columns,) or (n_times, n_markers)
+        The responses that the view reads, arranged as it wants them.
+    n_responses : int
+        The columns after so many are the encoded side variables.
+    adjustment : Adjustment or None
+        What to take from the responses first.
+    regression : Regression or None
+    classifier : classifier or None
+        A view that gives probabilities itself, and so has no regression.
+    """
 
-    @property
-    def responses(self) -> Integers:
-        return np.delete(np.arange(self.X.shape[1]), self.side)
+    columns: Integers
+    n_responses: int
+    adjustment: Adjustment | None
+    regression: Regression | None = None
+    classifier: Any = None
+
+    def probabilities(self, numbers: Floats) -> Floats:
+        numbers = numbers if self.adjustment is None else self.adjustment.apply(numbers)
+        responses = numbers[:, self.columns]
+        if self.regression is None:
+            return np.maximum(self.classifier.predict_proba(responses).T, 1e-300)
+        return self.regression.probabilities(responses, numbers[:, self.n_responses :])
 
 
-def fit_model(problem: Problem, basis: str, alpha: float) -> tuple[LogisticModel, Floats]:
-    """One fit to all cells, and its design."""
-    features, design = fit_features(
-        problem.X, problem.responses, problem.side, basis, whiten=alpha == 0
-    )
-    fit = fit_logistic(design, problem.codes, problem.n_classes, alpha or NO_PENALTY)
-    return LogisticModel(features, fit, basis, alpha), design
+@stored_record("pool")
+@dataclass(frozen=True)
+class Pool:
+    """Log likelihood ratios of several views, added up with weights.
+
+    Attributes
+    ----------
+    members : list of Member
+    frequencies : ndarray of shape (n_classes,)
+        Those of the classes in training.
+    weights : ndarray of shape (n_members,) or None
+        None for a single member whose probabilities stand as they are.
+    intercepts : ndarray of shape (n_classes,) or None
+        For equally likely classes.
+    """
+
+    members: list[Member]
+    frequencies: Floats
+    weights: Floats | None = None
+    intercepts: Floats | None = None
+
+    def predict_proba(self, numbers: Table) -> Floats:
+        """Shape (n_cells, n_classes), from the responses followed by the side variables."""
+        numbers = np.asarray(numbers)
+        starts = range(0, len(numbers), CELLS_AT_ONCE)
+        return np.hstack([self._predict(numbers[k : k + CELLS_AT_ONCE]) for k in starts]).T
+
+    def combine(self, scores: list[Floats]) -> Floats:
+        """The pooled probabilities, from each member's log likelihood ratios."""
+        logits = np.log(self.frequencies)[:, None]
+        if self.weights is None or self.intercepts is None:
+            return normalise(logits + scores[0])
+        logits = logits + self.intercepts[:, None]
+        for weight, own in zip(self.weights, scores, strict=True):
+            logits = logits + weight * own
+        return normalise(logits)
+
+    def _predict(self, numbers: Floats) -> Floats:
+        each = [member.probabilities(numbers) for member in self.members]
+        if self.weights is None:
+            return each[0]
+        return self.combine([log_ratios(own, self.frequencies, PRIOR_SHARE) for own in each])

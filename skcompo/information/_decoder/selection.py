@@ -1,161 +1,314 @@
-"""Choosing the default classifier's features and penalty by the information that they reveal."""
+"""Choosing which views to pool, and their penalties, by the information that they reveal.
 
-from collections.abc import Sequence
+Every view is first scored cheaply. Then the one that promises most is fitted properly and joins
+the pool if it adds more than luck could, and so on until none promises enough. This is forward
+stepwise selection, followed by one backward pass.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtri
 
-from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._decoder.features import BASES, marginal_features
-from skcompo.information._decoder.model import LogisticModel, Problem
-from skcompo.information._decoder.path import USUAL_ALPHA, WORTHWHILE, Path, Trial
-from skcompo.information._folds import Fold
+from skcompo._utils.extras import import_extra
+from skcompo._utils.parallel import run_tasks
+from skcompo._utils.typing import Floats
+from skcompo.information._adjustment import Adjustment, adjust_out_of_fold
+from skcompo.information._blocks import fast_precision
+from skcompo.information._bound import ScoredCells, log_normalise
+from skcompo.information._cells import Cells
+from skcompo.information._decoder.candidates import (
+    ALPHA_STEP,
+    USUAL_ALPHA,
+    Candidate,
+    Source,
+    list_sources,
+    screen_source,
+)
+from skcompo.information._decoder.model import Pool
+from skcompo.information._folds import Folds
+from skcompo.information._maximisation import Bound, maximise_bound
 
-_MAX_SELECTION_CELLS = 100_000
-_MAX_SPLINE_COLUMNS = 500
-_MAX_PAIRED_COLUMNS = 200
-_FALSE_ALARMS = 0.002
-_LUCK = 4.0  # Nats over all cells of a balanced study, which noise seldom reaches.
+# In a larger study, the views and penalties are chosen on a random part of this size.
+_MAX_SELECTION_CELLS = 30_000
+# A view must add this many nats, summed over the cells. Pure noise does so once in 400 tries.
+_MIN_TOTAL_GAIN = 4.0
+# It must also add this many nats a cell, over the root of their number. That is about a seventh of
+# the estimate's standard error, and less is not worth the time of a fit.
+_MIN_GAIN_IN_ERRORS = 0.15
+# With groups, its gain must be this many of its own standard errors. For independent cells, that
+# would be the same test as the first.
+_MIN_GAIN_OVER_ITS_ERROR = np.sqrt(_MIN_TOTAL_GAIN / 2)
+# The screen understates some views, so one is fitted if it promises this share of the least gain.
+_SCREEN_SHARE = 0.5
+# The screen may misjudge the information in a view by this share of it.
+_SCREEN_ERROR = 0.05
+# A view that promises to add less than this share to the pool keeps the penalty of its screen.
+_SHARE_TO_TUNE = 0.03
+# The range of the penalty.
+_LEAST_ALPHA, _MOST_ALPHA = USUAL_ALPHA * ALPHA_STEP**-5, USUAL_ALPHA * ALPHA_STEP**4
+# A useless view keeps this weight. It moves no probability, but lets the caller see its scores.
+_LEAST_WEIGHT = 1e-4
+# For the weights, in nats.
+_TOLERANCE = 1e-5
+
+
+class Selection(NamedTuple):
+    """A fitted pool, and how it came about.
+
+    Attributes
+    ----------
+    pool : Pool
+    chosen : list of Candidate
+        The candidate of each member, in the order in which they joined.
+    gains : ndarray of shape (n_members,)
+        The nats that each added to those before it.
+    others : list of Candidate
+        All the candidates, from the best by itself to the worst.
+    is_informative : bool
+        Whether any view revealed more than luck could.
+    """
+
+    pool: Pool
+    chosen: list[Candidate]
+    gains: Floats
+    others: list[Candidate]
+    is_informative: bool
+
+
+class _Weighting(NamedTuple):
+    """The best weights for some candidates, after the intercepts, and J in nats under them."""
+
+    candidates: list[Candidate]
+    parameters: Floats
+    information: float
+
+
+def select_pool(
+    views: list[tuple[str, Any]],
+    alpha: float | None,
+    cells: Cells,
+    folds: Folds | None,
+    *,
+    seed: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> Selection:
+    """Fit the pool that reveals most about the test cells of these folds.
+
+    Parameters
+    ----------
+    views : list of (name, transformer)
+        If none reveals more than luck could, the first is used.
+    alpha : float or None
+        The penalty of every view, or None to choose one for each.
+    cells : Cells
+    folds : Folds or None
+        Without folds nothing can be chosen, and the first view is fitted to all the cells.
+    """
+    study = _Comparison(cells, folds, n_jobs, verbose)
+    sources = list_sources(views, cells)
+    if folds is None:
+        others = study.screen(sources[:1], USUAL_ALPHA if alpha is None else alpha)
+        pool = Pool([study.finish(others[0])], cells.counts / len(cells.codes))
+        return Selection(pool, others, np.full(1, np.nan), others, False)
+    pilot = study.thinned(seed)
+    candidates = pilot.screen(sources, alpha)
+    chosen, others = pilot.choose(candidates, tunes=alpha is None)
+    is_informative = bool(chosen)
+    chosen = chosen or [candidates[0].fit_folds(USUAL_ALPHA if alpha is None else alpha)]
+    if pilot is not study:
+        steps = _with_progress(chosen, verbose, "All cells")
+        chosen = [_fit(study.screen([own.source], own.alpha)[0]) for own in steps]
+    weighting, gains = study.weigh([]), []
+    for candidate in chosen:
+        before, weighting = weighting, study.add(weighting, candidate)
+        gains.append(weighting.information - before.information)
+    intercepts, weights = np.split(weighting.parameters, [len(cells.classes)])
+    members = [study.finish(candidate) for candidate in chosen]
+    frequencies = cells.counts / len(cells.codes)
+    pool = Pool(members, frequencies, np.maximum(weights, _LEAST_WEIGHT), intercepts)
+    return Selection(pool, chosen, np.maximum(gains, 0), others, is_informative)
+
+
+def _with_progress(items: Sequence[Any], verbose: int, description: str) -> Iterable[Any]:
+    return import_extra("tqdm.auto").tqdm(items, desc=description) if verbose else items
+
+
+def _fit(candidate: Candidate) -> Candidate:
+    return candidate if candidate.alpha is None else candidate.fit_folds(candidate.alpha)
 
 
 @dataclass(frozen=True)
-class Search:
-    """The bases to choose among, and their penalty, or None to choose that too."""
+class _Comparison:
+    """The cells and folds on which views are compared."""
 
-    bases: tuple[str, ...] = BASES
-    alpha: float | None = None
+    cells: Cells
+    folds: Any
+    n_jobs: int | None
+    verbose: int
 
+    def screen(self, sources: Sequence[Source], alpha: float | None) -> list[Candidate]:
+        """The first scores of the sources that have something to offer."""
+        tasks = [
+            (source, self._adjusted if source.is_adjusted else self.cells, self.folds, alpha)
+            for source in sources
+        ]
+        n_cells, n_columns = self.cells.X.shape
+        candidates = run_tasks(
+            screen_source,
+            tasks,
+            task_size=100.0 * n_cells * (n_columns + 3 * len(self.cells.classes)),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose if len(tasks) > 1 else 0,
+            description="Views",
+        )
+        if not any(candidates):
+            raise ValueError(
+                "None of the views gives any feature for these responses. A view of tracks needs "
+                "a series of at least 8 frames. Add a view such as ColumnBasis()."
+            )
+        return [candidate for candidate in candidates if candidate is not None]
 
-def select_model(
-    problem: Problem, folds: Sequence[Fold], search: Search, *, seed: int, n_jobs: int | None
-) -> tuple[LogisticModel, Floats, bool]:
-    """The model that reveals most about the test cells of these folds.
+    def choose(
+        self, candidates: list[Candidate], *, tunes: bool
+    ) -> tuple[list[Candidate], list[Candidate]]:
+        """The candidates to pool, fitted; and all of them, from the best alone to the worst."""
+        best, waiting = self.weigh([]), list(candidates)
+        promises = self._information_alone(candidates)
+        ranking = [candidates[k] for k in np.argsort(-promises, kind="stable")]
+        # The screen cannot rank views this close, so of those the earliest in the list goes first.
+        is_close = promises >= (1 - _SCREEN_ERROR) * promises.max()
+        promises[is_close] = promises.max()
+        for _ in _with_progress(range(len(candidates)), self.verbose, "Pooling"):
+            if promises.max() < _SCREEN_SHARE * self._least_gain:
+                break
+            candidate = _fit(waiting.pop(promises.argmax()))
+            if tunes and promises.max() > _SHARE_TO_TUNE * best.information:
+                candidate = self._tune_penalty(candidate)
+            trial = self.add(best, candidate)
+            if self._is_better(trial, best):
+                best = trial
+            if not waiting:
+                break
+            promises = self._expected_gains(best, waiting)
+        for candidate in best.candidates[:-1]:  # Later views may have made an earlier one idle.
+            trial = self.weigh([each for each in best.candidates if each is not candidate])
+            if not self._is_better(best, trial):
+                best = trial
+        return best.candidates, ranking
 
-    Returns it fitted to all cells, the log ratios of each fold's test cells in turn, and whether
-    every fit converged.
-    """
-    if len(problem.codes) > 1.5 * _MAX_SELECTION_CELLS and (part := _thin(problem, folds, seed)):
-        pilot, best = _choose(*part, search, n_jobs)
-        # One set of columns means one design in memory, and so many cells cannot overfit it.
-        columns = [pilot.columns[0]] * len(pilot.columns)
-        path = Path(problem, folds, pilot.basis, columns, pilot.whiten, n_jobs)
-        del pilot, part
-    else:
-        path, best = _choose(problem, folds, search, n_jobs)
-    return path.finish(best)
+    def weigh(self, candidates: list[Candidate], start: Floats | None = None) -> _Weighting:
+        if not candidates:
+            return _Weighting([], np.log(self._uniform), 0.0)
+        if start is None:
+            start = np.r_[np.log(self._uniform), np.full(len(candidates), 1 / len(candidates))]
+        maximum = maximise_bound(self._bound(candidates), start[None], tol=_TOLERANCE)
+        return _Weighting(candidates, maximum.parameters[0], maximum.values[0])
 
+    def add(self, weighting: _Weighting, candidate: Candidate) -> _Weighting:
+        start = np.append(weighting.parameters, 0 if weighting.candidates else 1)
+        return self.weigh([*weighting.candidates, candidate], start)
 
-def _choose(
-    problem: Problem, folds: Sequence[Fold], search: Search, n_jobs: int | None
-) -> tuple[Path, Trial]:
-    """The best path, and its best fit to a rough tolerance."""
-    paths = (
-        Path(problem, folds, basis, columns, search.alpha == 0, n_jobs)
-        for basis, columns in _candidates(problem, folds, search.bases)
-    )
-    is_tuned = search.alpha is None
-    best_path = plain_path = next(paths)
-    best = plain = best_path.try_alpha(USUAL_ALPHA if search.alpha is None else search.alpha, None)
-    best = best_path.climb(best) if is_tuned else best
-    # More features seldom want a weaker penalty than the first path's; fewer start afresh.
-    alpha = max(best.alpha, USUAL_ALPHA) if is_tuned else best.alpha
-    for path in paths:
-        is_screened = len(path.columns[0]) < len(problem.responses)
-        trial = path.try_alpha(USUAL_ALPHA if is_tuned and is_screened else alpha, best)
-        if is_tuned and not path.is_costly:
-            trial = path.climb(trial)
-        if trial.information > best.information + WORTHWHILE:
-            best_path, best = path, trial
-    if is_tuned and not best_path.is_climbed:  # A costly path is walked only once it has won.
-        best = best_path.climb(best)
-    # The luckiest of several candidates makes noise look decodable, so none is preferred for that.
-    if best.information < _LUCK * np.sum(1 / np.bincount(problem.codes)) / problem.n_classes**2:
-        return plain_path, plain
-    return best_path, best
+    def finish(self, candidate: Candidate) -> Any:
+        cells, is_adjusted = self.cells, candidate.source.is_adjusted
+        adjustment = (
+            Adjustment.fit(cells.X, cells.codes, cells.n_responses) if is_adjusted else None
+        )
+        return candidate.finish(adjustment)
 
+    def thinned(self, seed: int) -> "_Comparison":
+        """A random part of a large study, in the same folds, with the rare classes kept whole."""
+        codes, m = self.cells.codes, len(self.cells.classes)
+        if len(codes) <= 1.5 * _MAX_SELECTION_CELLS:
+            return self
+        chances = _MAX_SELECTION_CELLS / m / self.cells.counts
+        kept = np.random.default_rng(seed).random(len(codes)) < chances[codes]
+        position = np.cumsum(kept) - 1
+        tests = [position[test[kept[test]]] for test in self.folds.tests]
+        splits = zip(self.folds.training[:, kept], tests, strict=True)
+        folds = Folds.from_splits(splits, codes[kept])
+        for rows in (folds.tested, *folds.training):
+            if not np.bincount(folds.codes[rows], minlength=m).all():
+                return self
+        return replace(self, cells=self.cells.take(np.flatnonzero(kept)), folds=folds)
 
-def _candidates(
-    problem: Problem, folds: Sequence[Fold], bases: tuple[str, ...]
-) -> list[tuple[str, list[Integers]]]:
-    """Each basis on all the responses and, if that halves them, on those that pass a screen."""
-    responses = problem.responses
-    column_sets = [[responses] * (len(folds) + 1)]
-    if len(bases) == 1:
-        return [(bases[0], column_sets[0])]
-    if len(responses) > 1 and len((screened := _screen(problem, folds))[0]) <= len(responses) / 2:
-        column_sets.append(screened)
-    return [
-        (basis, columns)
-        for columns, basis in product(column_sets, bases)
-        if (basis == "linear" or len(columns[0]) <= _MAX_SPLINE_COLUMNS)
-        and (basis != "quadratic" or len(columns[0]) > 1)
-    ]
+    def _tune_penalty(self, start: Candidate) -> Candidate:
+        """Weaken the penalty, or else strengthen it, for as long as the view then reveals more."""
+        if start.alpha is None:
+            return start
+        best, most = start, self.weigh([start]).information
+        for factor in (1 / ALPHA_STEP, ALPHA_STEP):
+            while best.alpha and _LEAST_ALPHA / 2 < best.alpha * factor < 2 * _MOST_ALPHA:
+                trial = best.fit_folds(best.alpha * factor)
+                gain = self.weigh([trial]).information - most
+                if gain > 0:
+                    best, most = trial, most + gain
+                if gain < self._least_gain / 2:
+                    break
+            if best is not start:
+                break
+        return best
 
+    def _information_alone(self, candidates: list[Candidate]) -> Floats:
+        bound = Bound(self._stack(candidates)[:, None], self._tested.weights, self._uniform)
+        start = np.tile(np.append(np.log(self._uniform), 1), (len(candidates), 1))
+        return maximise_bound(bound, start, tol=self._least_gain / 10).values
 
-def _screen(problem: Problem, folds: Sequence[Fold]) -> list[Integers]:
-    """The columns that differ between classes, alone or in pairs: in all cells, then in each fold.
+    def _expected_gains(self, pool: _Weighting, others: list[Candidate]) -> Floats:
+        """What each of the others would add to the pool, by one Newton step: Rao's score test."""
+        n_fitted = len(pool.parameters)
+        parameters = np.append(pool.parameters, np.zeros(len(others)))
+        expansion = self._bound(pool.candidates + others).expand(parameters[None])
+        curvature, slopes = expansion.curvatures[0], expansion.gradients[0, n_fitted:]
+        cross = curvature[:n_fitted, n_fitted:]
+        absorbed = np.linalg.lstsq(curvature[:n_fitted, :n_fitted], cross, rcond=1e-5)[0]
+        own = curvature.diagonal()[n_fitted:]
+        remaining = np.maximum(own - np.sum(cross * absorbed, axis=0), 1e-4 * own) + 1e-12
+        return np.asarray(np.maximum(slopes, 0) ** 2 / (2 * remaining))
 
-    A fold chooses from its training cells alone. If none differs, the best is kept.
-    """
-    responses, m = problem.responses, problem.n_classes
-    masks = [np.ones(len(problem.codes), dtype=bool), *(train for train, _ in folds)]
-    one_hot = sparse.eye_array(m, format="csr")[problem.codes]
-    members = sparse.hstack([one_hot * mask[:, None] for mask in masks], format="csr")
-    counts = members.sum(axis=0).reshape(len(masks), m)
-    statistics = np.empty((len(responses), len(masks)))
-    width = max(2_000_000 // len(problem.codes), 1)
-    for start in range(0, len(responses), width):
-        waves = marginal_features(problem.X, responses[start : start + width])
-        means = (waves.reshape(-1, len(problem.codes)) @ members).reshape(
-            *waves.shape[:2], len(masks), m
-        ) / counts
-        means -= ((means * counts).sum(axis=3) / counts.sum(axis=1))[..., None]
-        between = (means**2 * counts).sum(axis=3) / (waves.var(axis=2)[..., None] + 1e-12)
-        statistics[start : start + width] = between.sum(axis=0)
-    # The waves of one column are correlated, so this is a threshold and not a formal test.
-    threshold = chdtri(3 * (m - 1), _FALSE_ALARMS / len(responses))
-    kept = threshold < statistics.T
-    if 2 < len(responses) <= _MAX_PAIRED_COLUMNS and kept[0].mean() <= 0.5:
-        kept |= _differ_in_pairs(problem, masks)
-    for chosen, statistic in zip(kept, statistics.T, strict=True):
-        chosen[statistic.argmax()] |= not chosen.any()
-    return [responses[chosen] for chosen in kept]
+    def _is_better(self, larger: _Weighting, smaller: _Weighting) -> bool:
+        gain = larger.information - smaller.information
+        if gain < self._least_gain or self.cells.groups is None:
+            return gain >= self._least_gain
+        differences = self._log_posteriors(larger) - self._log_posteriors(smaller)
+        error = self._tested.standard_error(differences, self._uniform)
+        return bool(gain > _MIN_GAIN_OVER_ITS_ERROR * error)
 
+    def _log_posteriors(self, weighting: _Weighting) -> Floats:
+        intercepts, weights = np.split(weighting.parameters, [len(self._uniform)])
+        logits = np.tile(intercepts[:, None], len(self.folds.tested))
+        for weight, candidate in zip(weights, weighting.candidates, strict=True):
+            logits += weight * candidate.scores
+        return log_normalise(logits)
 
-def _differ_in_pairs(problem: Problem, masks: Sequence[Booleans]) -> Booleans:
-    """For each mask, the columns whose product with some other column differs between classes."""
-    d, m = len(problem.responses), problem.n_classes
-    scores = np.array([marginal_features(problem.X, j)[0, 0] for j in problem.responses[:, None]])
-    scores -= scores.mean(axis=1, keepdims=True)
-    squares = scores**2
-    variance = squares @ squares.T / len(scores.T) - (scores @ scores.T / len(scores.T)) ** 2
-    threshold = chdtri(m - 1, _FALSE_ALARMS / (d * (d - 1) / 2))
-    differs = []
-    for mask in masks:
-        between, total = np.zeros((d, d)), np.zeros((d, d))
-        for x in range(m):
-            own = scores[:, mask & (problem.codes == x)]
-            sums = own @ own.T
-            between += sums**2 / own.shape[1]
-            total += sums
-        between -= total**2 / mask.sum()
-        np.fill_diagonal(between, 0)
-        differs.append(np.any(between > threshold * (variance + 1e-12), axis=1))
-    return np.array(differs)
+    def _bound(self, candidates: list[Candidate]) -> Bound:
+        return Bound(self._stack(candidates)[None], self._tested.weights, self._uniform)
 
+    def _stack(self, candidates: list[Candidate]) -> Floats:
+        scores = [candidate.scores for candidate in candidates]
+        return np.array(scores, dtype=fast_precision(scores[0].size))
 
-def _thin(problem: Problem, folds: Sequence[Fold], seed: int) -> tuple[Problem, list[Fold]] | None:
-    """A random part of the cells, in the same folds. None if a fold would then lack a class."""
-    chance = _MAX_SELECTION_CELLS / problem.n_classes / np.bincount(problem.codes)
-    kept = np.random.default_rng(seed).random(len(problem.codes)) < chance[problem.codes]
-    position = np.cumsum(kept) - 1
-    thinned = replace(problem, X=problem.X[kept], codes=problem.codes[kept])
-    folds = [(train[kept], position[test[kept[test]]]) for train, test in folds]
-    tested = np.concatenate([test for _, test in folds])
-    for rows in (tested, *(train for train, _ in folds)):
-        if not np.bincount(thinned.codes[rows], minlength=problem.n_classes).all():
-            return None
-    return thinned, list(folds)
+    @cached_property
+    def _uniform(self) -> Floats:
+        return np.full(len(self.cells.classes), 1 / len(self.cells.classes))
+
+    @cached_property
+    def _tested(self) -> ScoredCells:
+        """The weights and units of the tested cells. Its scores are only a placeholder."""
+        codes = self.cells.codes[self.folds.tested]
+        scores = np.broadcast_to(0.0, (len(self._uniform), len(codes)))
+        return ScoredCells.weigh(scores, codes, units=self.folds.units(self.cells.groups))
+
+    @cached_property
+    def _least_gain(self) -> float:
+        """The nats a cell that a view must add to the pool."""
+        counts = np.bincount(self.cells.codes[np.unique(self.folds.tested)])
+        n_cells = len(counts) ** 2 / np.sum(1 / counts)  # Those of a balanced study as precise.
+        return float(max(_MIN_TOTAL_GAIN / n_cells, _MIN_GAIN_IN_ERRORS / np.sqrt(n_cells)))
+
+    @cached_property
+    def _adjusted(self) -> Cells:
+        return adjust_out_of_fold(self.cells, self.folds)

@@ -1,30 +1,26 @@
-"""Capacity against time."""
+"""Information against time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from skcompo._utils.labels import (
-    column_times,
-    dose_order,
-    encode_labels,
-    fill_masked,
-    on_a_scale,
-    show_label,
-)
 from skcompo._utils.typing import Floats, Integers, Seed, Table
 from skcompo.information._capacity import ChannelCapacity
-from skcompo.information._inference.intervals import (
-    open_study,
-    response_columns,
-    rows_to_resample,
-    to_interval,
-)
+from skcompo.information._inference.intervals import open_study, rows_to_resample, to_interval
 from skcompo.information._inference.results import CapacityCurve, Estimate
-from skcompo.information._inference.subsampling import Plan, View, measure_views
-from skcompo.information._study import Study
+from skcompo.information._inference.subsampling import Resampler, ResponseSet, Subsampling
+from skcompo.information._inference.time_axis import TimeAxis
+from skcompo.information._inference.uncertainty import ResampledEstimates
+
+# A curve of up to this many times has every series fitted, since few could be skipped.
+_MOST_TIMES_TO_FIT_ALL = 25
+# A longer one is first cut into this many stretches, which are then halved as far as needed.
+_FIRST_STRETCHES = 4
+# A stretch is straight if its middle is within one standard error of the line between its ends, in
+# capacity and in MI. There are many PCDs, so each of those may be off by this many.
+_PCD_ERRORS = 2.0
 
 
 def capacity_curve(
@@ -35,6 +31,7 @@ def capacity_curve(
     groups: Any = None,
     times: Any = None,
     same_cells: bool = True,
+    fit_every_series: bool = False,
     n_resamples: int = 0,
     fraction: float = 0.8,
     confidence_level: float = 0.95,
@@ -42,22 +39,27 @@ def capacity_curve(
     random_state: Seed = 0,
     verbose: int = 0,
 ) -> CapacityCurve:
-    """Capacity and PCD of each time point alone, and of the series up to each.
+    """Capacity, MI and PCD of each time point alone, and of the series up to each.
 
     Parameters
     ----------
     estimator, X, y, groups
-        As in :func:`confidence_interval`. Side variables apply at every time. X may also be an
-        array of shape (n_cells, n_times, n_channels), with one entry of ``times`` for each time.
-    times : array-like of shape (n_response_columns,), mapping or None, default=None
-        The time of each response column. Columns with equal times are the channels of one time
-        point. A mapping goes from each time to its column or columns, and other columns are not
-        read. None takes column names that are numbers, dates or durations as the times, and other
-        columns as successive times, from left to right. Of a MultiIndex such as (channel, time),
-        it reads the level that is called "time", or else the one that varies, numbers before text.
+        As in :func:`confidence_interval`. Side variables apply at every time. With
+        ``nan_policy="interpolate"``, no estimate uses a frame from after its own time.
+    times : array-like, mapping or None, default=None
+        The time of each response column, or of each frame of an array of tracks. Columns with
+        equal times are the markers of one time point. A mapping goes from each time to its column
+        or columns, and other columns are not read. None reads the times from the column labels:
+        numbers, dates, durations, text such as "t15" or "ERK_15min", or the time level of a
+        MultiIndex. Other columns are taken as successive times, from left to right.
     same_cells : bool, default=True
-        Use only cells without a gap at any time, so that the curve cannot move because its cells
-        change. If False, each estimate uses all the cells that it can.
+        Use the same cells at every time, so that the curve cannot move because its cells change.
+        If False, each estimate uses all the cells that it can.
+    fit_every_series : bool, default=False
+        Each series holds the one before, so its information can only rise. Beyond 25 times, the
+        held-out method therefore fits series only until straight lines between them follow the
+        curve to within its standard error, and reads the others off those lines. True fits them
+        all, in a time that grows with the square of the frames.
     n_resamples : int, default=0
         Subsamples for the bands at each time. With 0 the bands come from ``capacity_se_``, which
         needs no further fit, and PCD gets none.
@@ -77,74 +79,96 @@ def capacity_curve(
     >>> float(curve.times[curve.point.value.argmax()])
     20.0
     """
-    plan = Plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
-    if getattr(X, "ndim", 2) == 3:
-        n_cells, n_times, n_channels = X.shape
-        times = np.repeat(np.arange(n_times) if times is None else times, n_channels)
-        X = fill_masked(X).reshape(n_cells, -1)
-    selections = None
-    if isinstance(times, Mapping):
-        selections = {f"times[{show_label(time)}]": columns for time, columns in times.items()}
-    study = open_study(estimator, X, y, groups, selections)
-    labels, points = _time_points(study, X, times, selections)
+    subsampling = Subsampling(
+        n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
+    )
+    axis = TimeAxis(X, times)
+    study = open_study(estimator, X, y, groups, axis.selections, axis.learn)
+    points = axis.points
     series = [np.unique(np.concatenate(points[: k + 1])) for k in range(len(points))]
-    complete = rows_to_resample(study, series[-1], plan)
-    views = [
-        View(
-            study.all_cells,
-            complete if same_cells else rows_to_resample(study, responses, plan, warn=False),
-            responses,
-        )
-        for responses in points + series[1:]
-    ]
-    results = [
-        to_interval(figures, study, confidence_level)
-        for figures in measure_views(study.recipe, views, plan)
-    ]
+    complete = rows_to_resample(study, series[-1:], subsampling)
+
+    def response_set(responses: Integers, context: Integers) -> ResponseSet:
+        if same_cells:
+            return ResponseSet(study.cells, complete, responses, context)
+        rows = rows_to_resample(study, [responses], subsampling, warn=False)
+        return ResponseSet(study.cells, rows, responses, context)
+
+    point_sets = list(map(response_set, points, series))
+    series_sets = list(map(response_set, series, series))
+    resampler = Resampler(study.params, subsampling, 2 * len(points))
+    point_fits = resampler.fit_whole(point_sets, "Time points")
+    fits_all = fit_every_series or study.params.method == "slemi"
     # The first point is also the first series.
-    point, so_far = range(len(points)), [0, *range(len(points), len(views))]
+    series_fits = _fit_series(series_sets, point_fits[0], resampler, fits_all=fits_all)
+    fitted = sorted(series_fits)
+    estimates = resampler.add_subsamples(
+        point_sets + [series_sets[k] for k in fitted[1:]],
+        point_fits + [series_fits[k] for k in fitted[1:]],
+    )
+    results = [to_interval(each, study, confidence_level) for each in estimates]
+    alone, so_far = results[: len(points)], results[:1] + results[len(points) :]
+
+    def point_curve(name: str) -> Estimate[Floats]:
+        return _join([getattr(result, name) for result in alone], range(len(points)))
+
+    def series_curve(name: str) -> Estimate[Floats]:
+        return _join([getattr(result, name) for result in so_far], fitted)
+
     return CapacityCurve(
-        times=labels,
+        times=axis.labels,
         inputs=results[0].inputs,
-        point=_stack([results[k].capacity for k in point]),
-        series=_stack([results[k].capacity for k in so_far]),
-        point_pcd=_stack([results[k].pcd for k in point]),
-        series_pcd=_stack([results[k].pcd for k in so_far]),
-        point_n_cells=np.array([len(views[k].rows) for k in point]),
-        series_n_cells=np.array([len(views[k].rows) for k in so_far]),
+        point=point_curve("capacity"),
+        series=series_curve("capacity"),
+        point_pcd=point_curve("pcd"),
+        series_pcd=series_curve("pcd"),
+        point_n_cells=np.array([len(own.rows) for own in point_sets]),
+        series_n_cells=np.array([len(own.rows) for own in series_sets]),
         confidence_level=confidence_level,
+        point_mutual_information=point_curve("mutual_information"),
+        series_mutual_information=series_curve("mutual_information"),
+        series_is_fitted=np.isin(np.arange(len(points)), fitted),
     )
 
 
-def _time_points(
-    study: Study, X: Table, times: Any, selections: dict[str, Any] | None
-) -> tuple[NDArray[Any], list[Integers]]:
-    """The times in order, and the responses measured at each."""
-    layout = study.layout
-    n_responses = len(layout.responses)
-    if times is None:
-        times = np.arange(n_responses)
-        if layout.names is not None:
-            times = column_times([layout.names[position] for position in layout.responses], X)
-        if not on_a_scale(times):
-            columns_at: dict[Any, list[int]] = {}
-            for column, time in enumerate(times):
-                columns_at.setdefault(time, []).append(column)
-            points = list(map(np.array, columns_at.values()))
-            return times[[columns[0] for columns in points]], points
-    if selections is None and np.shape(times) != (n_responses,):
-        raise ValueError(
-            f"times needs one entry for each of the {n_responses} response columns, and has the "
-            f"shape {np.shape(times)}. Repeat a time for the channels that share it."
-        )
-    labels, codes = encode_labels(times if selections is None else list(times), "times")
-    order = dose_order(labels, times)
-    if selections is None:
-        return labels[order], [np.flatnonzero(codes == k) for k in order]
-    columns = [response_columns(study, each, what) for what, each in selections.items()]
-    return labels[order], [columns[k] for k in np.argsort(codes)[order]]
+def _fit_series(
+    sets: list[ResponseSet], first: ResampledEstimates, resampler: Resampler, *, fits_all: bool
+) -> dict[int, ResampledEstimates]:
+    """Fit all the series, or enough to follow the curve, by bisection. The keys are positions."""
+    fits = {0: first}
+
+    def fit(positions: Sequence[int]) -> None:
+        if new := [k for k in positions if k not in fits]:
+            fits.update(
+                zip(new, resampler.fit_whole([sets[k] for k in new], "Series"), strict=True)
+            )
+
+    if fits_all or len(sets) <= _MOST_TIMES_TO_FIT_ALL:
+        fit(range(len(sets)))
+        return fits
+    ends = np.linspace(0, len(sets) - 1, _FIRST_STRETCHES + 1).round().astype(int).tolist()
+    stretches = list(pairwise(ends))
+    while stretches := [(start, end) for start, end in stretches if end - start > 1]:
+        triples = [(start, (start + end) // 2, end) for start, end in stretches]
+        fit(sorted({k for triple in triples for k in triple}))
+        bent = [triple for triple in triples if not _is_straight(fits, *triple)]
+        stretches = [half for triple in bent for half in pairwise(triple)]
+    return fits
 
 
-def _stack(estimates: Sequence[Estimate[Any]]) -> Estimate[Floats]:
-    fields = zip(*(vars(estimate).values() for estimate in estimates), strict=True)
-    return Estimate(*map(np.array, fields))
+def _is_straight(fits: dict[int, ResampledEstimates], start: int, middle: int, end: int) -> bool:
+    share = (middle - start) / (end - start)
+    line = (1 - share) * fits[start].values + share * fits[end].values
+    allowed = np.max([fits[k].least_errors for k in (start, middle, end)], axis=0)
+    allowed[2:] *= _PCD_ERRORS
+    return not np.any(np.abs(fits[middle].values - line) > allowed)
+
+
+def _join(estimates: Sequence[Estimate[Any]], positions: Sequence[int]) -> Estimate[Floats]:
+    """One estimate for every position up to the last, with straight lines between those given."""
+    places = np.interp(np.arange(positions[-1] + 1), positions, np.arange(len(positions)))
+    before, after = np.floor(places).astype(int), np.ceil(places).astype(int)
+    fields = []
+    for field in map(np.array, zip(*(vars(each).values() for each in estimates), strict=True)):
+        fields.append(field[before] + ((field[after] - field[before]).T * (places - before)).T)
+    return Estimate(*fields)

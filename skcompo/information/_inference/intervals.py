@@ -1,23 +1,22 @@
-"""Confidence intervals, for one set of responses or for the difference between two."""
+"""Confidence intervals: for one set of responses, and for differences between sets."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from skcompo._utils.columns import find_columns
 from skcompo._utils.typing import Floats, Integers, Seed, Table
 from skcompo.information._capacity import ChannelCapacity
-from skcompo.information._cells import check_enough
+from skcompo.information._cells import Cells
 from skcompo.information._inference.results import ConfidenceInterval, Estimate, ResponseComparison
-from skcompo.information._inference.subsampling import (
-    FEWEST_UNITS,
-    Figures,
-    Plan,
-    View,
-    measure_views,
-)
-from skcompo.information._study import Study, read_study
+from skcompo.information._inference.subsampling import Resampler, ResponseSet, Subsampling
+from skcompo.information._inference.uncertainty import ResampledEstimates
+from skcompo.information._layout import Layout
+from skcompo.information._study import CapacityStudy, read_study
+
+# A subsample must drop one unit of an input and still have two, to train on and to test.
+_FEWEST_UNITS_TO_SUBSAMPLE = 3
 
 
 def confidence_interval(
@@ -36,14 +35,14 @@ def confidence_interval(
     """Intervals for capacity, mutual information and PCD, by subsampling.
 
     The estimator is refitted to parts of the cells, drawn without replacement, and the spread is
-    scaled to the whole study. The interval is for the bound that the classifier reaches: it
-    cannot reveal information that the classifier misses.
+    scaled to the whole study. The interval reaches further above the estimate than below it,
+    because a small study can hide a weak signal. It cannot show a code that the classifier misses.
 
     Parameters
     ----------
     estimator : ChannelCapacity
         The method and the classifier. It is not changed.
-    X : table of shape (n_cells, n_columns)
+    X : table of shape (n_cells, n_columns), or array of shape (n_cells, n_times, n_markers)
         The responses, and any side variables.
     y : array-like of shape (n_cells,)
         The stimulus.
@@ -74,12 +73,12 @@ def confidence_interval(
     >>> result.capacity.low < study.capacity < result.capacity.high
     True
     """
-    plan = _interval_plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
+    subsampling = _subsampling(
+        n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
+    )
     study = open_study(estimator, X, y, groups)
-    responses = np.arange(study.all_cells.n_responses)
-    view = View(study.all_cells, rows_to_resample(study, responses, plan), responses)
-    (figures,) = measure_views(study.recipe, [view], plan)
-    return to_interval(figures, study, confidence_level)
+    (estimates,) = _estimate_alike(study, [np.arange(study.cells.n_responses)], subsampling)
+    return to_interval(estimates, study, confidence_level)
 
 
 def compare_responses(
@@ -108,6 +107,7 @@ def compare_responses(
         As in :func:`confidence_interval`. Side variables apply to both sets.
     first, second : column, list of columns, slice or mask
         Names or positions of response columns. They may overlap. Other columns are not read.
+        A marker's name selects all its times, as does its position in an array of tracks.
     groups, n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
         As in :func:`confidence_interval`.
 
@@ -126,40 +126,99 @@ def compare_responses(
     >>> compare_responses(model, X, y, slice(None), 2, n_resamples=20).capacity_difference.low > 0
     True
     """
-    plan = _interval_plan(n_resamples, fraction, confidence_level, n_jobs, random_state, verbose)
-    selections = {"first": first, "second": second}
-    study = open_study(estimator, X, y, groups, selections)
-    sets = [response_columns(study, selection, what) for what, selection in selections.items()]
-    rows = rows_to_resample(study, np.union1d(*sets), plan)
-    views = [View(study.all_cells, rows, responses) for responses in sets]
-    one, other = measure_views(study.recipe, views, plan)
-    difference = to_interval(one.minus(other), study, confidence_level, signed=True)
+    subsampling = _subsampling(
+        n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
+    )
+    study, sets = _open_two_sets(estimator, X, y, groups, first, second)
+    one, other = _estimate_alike(study, sets, subsampling)
+    difference = to_interval(one.minus([other]), study, confidence_level, signed=True)
     return ResponseComparison(
-        difference.inputs,
-        to_interval(one, study, confidence_level),
-        to_interval(other, study, confidence_level),
-        difference.capacity,
-        difference.pcd,
-        confidence_level,
+        inputs=difference.inputs,
+        first=to_interval(one, study, confidence_level),
+        second=to_interval(other, study, confidence_level),
+        capacity_difference=difference.capacity,
+        pcd_difference=difference.pcd,
+        confidence_level=confidence_level,
+        mutual_information_difference=difference.mutual_information,
     )
 
 
+def synergy(
+    estimator: ChannelCapacity,
+    X: Table,
+    y: Any,
+    first: Any,
+    second: Any,
+    *,
+    groups: Any = None,
+    n_resamples: int = 100,
+    fraction: float = 0.8,
+    confidence_level: float = 0.95,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+) -> Estimate[float]:
+    """How much more two sets of columns tell together than the sum of what they tell apart.
+
+    It is ``I(both) - I(first) - I(second)``, where each term is the mutual information at the
+    estimator's ``input_distribution``. A negative value is redundancy: the sets repeat each other.
+
+    Parameters
+    ----------
+    estimator, X, y, first, second
+        As in :func:`compare_responses`.
+    groups, n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
+        As in :func:`confidence_interval`.
+
+    Returns
+    -------
+    Estimate
+        In bits. All three terms use the same cells, subsamples and folds.
+
+    References
+    ----------
+    Schneidman, Bialek and Berry (2003). Synergy, redundancy, and independence in population codes.
+    Journal of Neuroscience 23, 11539-11553.
+
+    Examples
+    --------
+    Neither of two switches says anything about whether they differ, but together they say all:
+
+    >>> import numpy as np
+    >>> generator = np.random.default_rng(0)
+    >>> switches = generator.integers(2, size=(400, 2))
+    >>> X, y = generator.normal(switches, 0.1), switches[:, 0] ^ switches[:, 1]
+    >>> round(synergy(ChannelCapacity(), X, y, 0, 1, n_resamples=5).value, 1)
+    1.0
+    """
+    subsampling = _subsampling(
+        n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
+    )
+    study, sets = _open_two_sets(estimator, X, y, groups, first, second)
+    both, *parts = _estimate_alike(study, [np.union1d(*sets), *sets], subsampling)
+    return to_interval(both.minus(parts), study, confidence_level, signed=True).mutual_information
+
+
 def open_study(
-    estimator: ChannelCapacity, X: Table, y: Any, groups: Any, only: dict[str, Any] | None = None
-) -> Study:
-    """Check the arguments that every resampling function starts with."""
+    estimator: ChannelCapacity,
+    X: Table,
+    y: Any,
+    groups: Any,
+    only: dict[str, Any] | None = None,
+    relabel: Callable[[Cells], Cells] | None = None,
+) -> CapacityStudy:
+    """Check the arguments that every function starts with, as ``read_study`` does."""
     if not isinstance(estimator, ChannelCapacity):
         raise TypeError(
             f"estimator must be a ChannelCapacity, not a {type(estimator).__name__}. Put "
             "classifiers and preprocessing inside it: ChannelCapacity(make_pipeline(...))."
         )
-    return read_study(clone(estimator), X, y, groups, only)
+    return read_study(clone(estimator), X, y, groups, only, relabel)
 
 
-def response_columns(study: Study, selection: Any, what: str) -> Integers:
-    """The positions among the responses of some columns of the caller's table."""
-    layout = study.layout
-    positions = find_columns(selection, layout.names, layout.n_columns, what)
+def response_columns(layout: Layout, selection: Any, what: str) -> Integers:
+    """The positions among the responses of some columns of the user's table, as they were given."""
+    positions = layout.find(selection, what)
     positions = positions[~np.isin(positions, layout.side)]
     if len(positions) == 0:
         raise ValueError(f"{what} selects no response column. Give it at least one.")
@@ -167,31 +226,50 @@ def response_columns(study: Study, selection: Any, what: str) -> Integers:
 
 
 def rows_to_resample(
-    study: Study, responses: Integers, plan: Plan, *, warn: bool = True
+    study: CapacityStudy, sets: list[Integers], subsampling: Subsampling, *, warn: bool = True
 ) -> Integers:
-    """The rows that can be used with these responses, if they are enough for the plan."""
-    cells = study.cells(responses, warn=warn)
-    if plan.n_resamples:
-        check_enough(cells, study.all_cells, FEWEST_UNITS, " for subsampling")
-    return cells.rows
+    """The cells that can be used with all these sets of responses, if they are enough."""
+    if not subsampling.n_resamples:
+        return study.usable_rows(*sets, warn=warn)
+    fewest = _FEWEST_UNITS_TO_SUBSAMPLE
+    return study.usable_rows(*sets, fewest=fewest, purpose=" for subsampling", warn=warn)
 
 
 def to_interval(
-    figures: Figures, study: Study, level: float, *, signed: bool = False
+    estimates: ResampledEstimates, study: CapacityStudy, level: float, *, signed: bool = False
 ) -> ConfidenceInterval:
     """Unpack the figures, in dose order. ``signed`` ones are differences."""
     order = study.dose_order
     m = len(order)
     highest = np.r_[np.full(2, np.log2(m)), np.ones(m * m)]
-    fields = vars(figures.estimate(level, -highest if signed else 0 * highest, highest)).values()
+    fields = vars(estimates.intervals(level, -highest if signed else 0 * highest, highest)).values()
     capacity, information = (Estimate(*(float(field[k]) for field in fields)) for k in (0, 1))
     pcd: Estimate[Floats] = Estimate(
         *(field[2:].reshape(m, m)[np.ix_(order, order)] for field in fields)
     )
-    return ConfidenceInterval(study.all_cells.classes[order], capacity, information, pcd, level)
+    return ConfidenceInterval(study.cells.classes[order], capacity, information, pcd, level)
 
 
-def _interval_plan(n_resamples: int, *options: Any) -> Plan:
+def _open_two_sets(
+    estimator: ChannelCapacity, X: Table, y: Any, groups: Any, first: Any, second: Any
+) -> tuple[CapacityStudy, list[Integers]]:
+    selections = {"first": first, "second": second}
+    study = open_study(estimator, X, y, groups, selections)
+    layout = study.cells.layout
+    return study, [np.sort(response_columns(layout, own, what)) for what, own in selections.items()]
+
+
+def _estimate_alike(
+    study: CapacityStudy, sets: list[Integers], subsampling: Subsampling
+) -> list[ResampledEstimates]:
+    """Estimate each set of responses on the same cells. Its gaps are filled from itself alone."""
+    rows = rows_to_resample(study, sets, subsampling)
+    response_sets = [ResponseSet(study.cells, rows, own, own) for own in sets]
+    resampler = Resampler(study.params, subsampling, len(sets))
+    return resampler.add_subsamples(response_sets, resampler.fit_whole(response_sets))
+
+
+def _subsampling(n_resamples: int, *options: Any) -> Subsampling:
     if n_resamples == 0:
         raise ValueError("n_resamples is 0, and a spread needs at least 2.")
-    return Plan(n_resamples, *options)
+    return Subsampling(n_resamples, *options)

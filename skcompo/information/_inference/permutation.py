@@ -16,10 +16,11 @@ from skcompo.information._cells import Cells
 from skcompo.information._inference.intervals import open_study
 from skcompo.information._inference.results import PermutationTest
 from skcompo.information._inference.shuffling import side_permutations, stimulus_permutations
-from skcompo.information._measurement import Recipe
-from skcompo.information._study import measure, warn_unless_converged
+from skcompo.information._params import CapacityParams
+from skcompo.information._study import estimate_capacity, warn_unless_converged
 
-_TIE = 1e-7  # Bits. Equal arrangements differ by the solvers' tolerance.
+# Capacities within this many bits are equal, as are those of one arrangement under two names.
+_TIE = 1e-6
 
 
 def permutation_test(
@@ -70,19 +71,19 @@ def permutation_test(
         raise ValueError(f"shuffle must be 'stimulus' or 'side_variables', not {shuffle!r}.")
     check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
     study = open_study(estimator, X, y, groups)
-    cells = study.cells()
+    cells = study.complete_cells()
     if shuffle == "stimulus":
-        permutations = stimulus_permutations(cells, study.layout)
+        permutations = stimulus_permutations(cells)
     elif len(cells.side):
         permutations = side_permutations(cells)
     else:
         raise ValueError("There are no side variables to shuffle: the estimator has none.")
-    recipe = replace(study.recipe, n_jobs=1, verbose=0)
+    params = replace(study.params, n_jobs=1, verbose=0)
     seeds = make_generator(random_state).integers(2**31, size=n_permutations).tolist()
-    size = recipe.size(*cells.X.shape)
+    size = params.work(*cells.X.shape)
     results = run_tasks(
         _shuffled_capacity,
-        [(recipe, cells, shuffle, permutations, seed) for seed in (None, *seeds)],
+        [(params, cells, shuffle, permutations, seed) for seed in (None, *seeds)],
         task_size=size,
         job_size=size * len(seeds),
         n_jobs=n_jobs,
@@ -90,22 +91,22 @@ def permutation_test(
         description="Permutations",
     )
     capacities, flags = map(np.array, zip(*results, strict=True))
-    warn_unless_converged(bool(flags.all()), recipe)
+    warn_unless_converged(bool(flags.all()), params)
     p_value = float(np.mean(capacities >= capacities[0] - _TIE))
     return PermutationTest(float(capacities[0]), capacities[1:], p_value, shuffle)
 
 
 def _shuffled_capacity(
-    recipe: Recipe, cells: Cells, shuffle: str, permutations: Permutations, seed: int | None
+    params: CapacityParams, cells: Cells, shuffle: str, permutations: Permutations, seed: int | None
 ) -> tuple[float, bool]:
     """The capacity after one shuffle or, with no seed, of the data as they are."""
     if seed is not None:
-        recipe = replace(recipe, is_resample=True)
+        params = replace(params, is_resample=True)
         donors = permutations.draw(np.random.default_rng(seed))
         if shuffle == "stimulus":
             cells = replace(cells, codes=cells.codes[donors])
         else:
             n = cells.n_responses
             cells = replace(cells, X=np.hstack([cells.X[:, :n], cells.X[donors, n:]]))
-    result = measure(recipe, cells, pcd=False)
+    result = estimate_capacity(params, cells, pcd=False)
     return result.capacity, result.converged

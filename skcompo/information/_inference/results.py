@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from skcompo._utils.extras import import_extra
 from skcompo._utils.storage import Stored
-from skcompo._utils.typing import Floats, Table
+from skcompo._utils.typing import Booleans, Floats, Table
 
 Value = TypeVar("Value", float, Floats)
 
@@ -54,6 +54,11 @@ class CapacityCurve(Stored):
         The number of cells behind each estimate.
     confidence_level : float
         The level of the bands.
+    point_mutual_information, series_mutual_information : Estimate of shape (n_times,)
+        The mutual information in bits, at the estimator's ``input_distribution``. They are None in
+        a result saved by release 0.1.0.
+    series_is_fitted : ndarray of shape (n_times,)
+        False for a series of a long curve that was read off the line between its neighbours.
     """
 
     __module__ = "skcompo.information"
@@ -67,19 +72,34 @@ class CapacityCurve(Stored):
     point_n_cells: NDArray[Any]
     series_n_cells: NDArray[Any]
     confidence_level: float
+    point_mutual_information: Estimate[Floats] | None = None
+    series_mutual_information: Estimate[Floats] | None = None
+    series_is_fitted: Booleans | None = None
 
-    def to_frame(self) -> Table:
-        """A DataFrame with a row for each time and each kind, ``"point"`` or ``"series"``."""
+    def select(self, kind: str, quantity: str = "capacity") -> Estimate[Floats]:
+        """The curve of a kind, ``"point"`` or ``"series"``. ``quantity`` is as in ``to_frame``."""
+        _check_quantity(quantity)
+        name = kind if quantity == "capacity" else f"{kind}_{quantity}"
+        return _unless_missing(getattr(self, name))
+
+    def to_frame(self, quantity: str = "capacity") -> Table:
+        """A DataFrame with a row for each time and each kind, ``"point"`` or ``"series"``.
+
+        ``quantity`` is ``"capacity"`` or ``"mutual_information"``.
+        """
         pandas = import_extra("pandas")
-        curves = [
-            ("point", self.point, self.point_n_cells),
-            ("series", self.series, self.series_n_cells),
-        ]
         frames = [
-            pandas.DataFrame({"kind": kind, "time": self.times, **vars(curve), "n_cells": n_cells})
-            for kind, curve, n_cells in curves
+            pandas.DataFrame(
+                {
+                    "kind": kind,
+                    "time": self.times,
+                    **vars(self.select(kind, quantity)),
+                    "n_cells": n,
+                }
+            )
+            for kind, n in [("point", self.point_n_cells), ("series", self.series_n_cells)]
         ]
-        return pandas.concat(frames, ignore_index=True).rename(columns={"value": "capacity"})
+        return pandas.concat(frames, ignore_index=True).rename(columns={"value": quantity})
 
 
 @dataclass(frozen=True)
@@ -129,6 +149,9 @@ class ResponseComparison(Stored):
         First minus second, with NaN wherever either is NaN.
     confidence_level : float
         The level of the intervals.
+    mutual_information_difference : Estimate
+        First minus second, in bits, at the estimator's ``input_distribution``. It is None in a
+        result saved by release 0.1.0.
     """
 
     __module__ = "skcompo.information"
@@ -139,13 +162,18 @@ class ResponseComparison(Stored):
     capacity_difference: Estimate[float]
     pcd_difference: Estimate[Floats]
     confidence_level: float
+    mutual_information_difference: Estimate[float] | None = None
 
-    def to_frame(self) -> Table:
-        """A DataFrame of both capacities, their difference, and each pair's difference in PCD."""
+    def to_frame(self, quantity: str = "capacity") -> Table:
+        """A DataFrame of both sets' information, its difference, and each pair's difference in PCD.
+
+        ``quantity`` is ``"capacity"`` or ``"mutual_information"``.
+        """
+        _check_quantity(quantity)
         totals = {
-            "capacity_first": self.first.capacity,
-            "capacity_second": self.second.capacity,
-            "capacity_difference": self.capacity_difference,
+            f"{quantity}_first": getattr(self.first, quantity),
+            f"{quantity}_second": getattr(self.second, quantity),
+            f"{quantity}_difference": _unless_missing(getattr(self, f"{quantity}_difference")),
         }
         return _totals_and_pairs(totals, "pcd_difference", self.pcd_difference, self.inputs)
 
@@ -184,6 +212,20 @@ class PermutationTest(Stored):
             "p_value": self.p_value,
         }
         return import_extra("pandas").DataFrame([row])
+
+
+def _check_quantity(quantity: str) -> None:
+    if quantity not in ("capacity", "mutual_information"):
+        raise ValueError(f"quantity must be 'capacity' or 'mutual_information', not {quantity!r}.")
+
+
+def _unless_missing(estimate: Estimate[Value] | None) -> Estimate[Value]:
+    if estimate is None:
+        raise ValueError(
+            "This result was saved by release 0.1.0, which did not keep the mutual information. "
+            "Compute it again."
+        )
+    return estimate
 
 
 def _totals_and_pairs(

@@ -10,20 +10,23 @@ from skcompo._utils.labels import encode_by_appearance, encode_rows
 from skcompo._utils.study_design import Permutations, StudyDesign, code_of_each_group
 from skcompo._utils.typing import Floats, Integers
 from skcompo.information._cells import Cells
-from skcompo.information._layout import Layout
 
-_SIDE_BINS = 10
-# How often wells without offsets may be moved whole. That costs power, if they are few.
-_FALSE_OFFSETS = 0.25
-_FALSE_OFFSETS_IF_FEW = 0.05
-_ENOUGH_FREEDOM = 6
+# A numeric side variable is cut into at most this many bins, each of at least this many units, so
+# that there is something to shuffle within a bin.
+_MOST_SIDE_BINS, _FEWEST_UNITS_IN_A_BIN = 10, 8
+# The level of the test for offsets of wells. It is high, because missing them gives false
+# positives, while moving wells whole without need only costs power.
+_OFFSET_TEST_LEVEL = 0.25
+# With fewer degrees of freedom than this, wells can be arranged in so few ways that it would cost
+# nearly all the power. The test then has the usual level.
+_FEW_DEGREES_OF_FREEDOM, _OFFSET_TEST_LEVEL_IF_FEW = 6, 0.05
 
 
-def stimulus_permutations(cells: Cells, layout: Layout) -> Permutations:
+def stimulus_permutations(cells: Cells) -> Permutations:
     """Trade stimuli among cells with like side variables. Wells move whole if they have offsets."""
     groups, wells = cells.groups, cells.wells
     by_wells = groups is not None and wells is not None and _has_well_offsets(cells, groups, wells)
-    strata = _side_strata(replace(cells, groups=wells) if by_wells else cells, layout)
+    strata = _side_strata(replace(cells, groups=wells) if by_wells else cells)
     return StudyDesign(cells.codes, groups, strata).permutations(whole_blocks=by_wells)
 
 
@@ -55,7 +58,8 @@ def _has_well_offsets(cells: Cells, groups: Integers, wells: Integers) -> bool:
     between_df, within_df = len(first) - replicate.max() - 1 - rank, len(wells) - len(first)
     if min(between_df, within_df) < 1:
         return False
-    level = _FALSE_OFFSETS if between_df >= _ENOUGH_FREEDOM else _FALSE_OFFSETS_IF_FEW
+    is_few = between_df < _FEW_DEGREES_OF_FREEDOM
+    level = _OFFSET_TEST_LEVEL_IF_FEW if is_few else _OFFSET_TEST_LEVEL
     limit = fdtri(between_df, within_df, 1 - level / cells.n_responses)
     rounding = 1e-12 * responses.var(axis=0)
     return bool(np.any(between / between_df > limit * within / within_df + rounding))
@@ -66,9 +70,9 @@ def _class_means(table: Floats, codes: Integers, weights: Floats | Integers) -> 
     return np.asarray(sparse.csr_array((shares, (codes, np.arange(len(codes))))) @ table)
 
 
-def _side_strata(cells: Cells, layout: Layout) -> Integers:
+def _side_strata(cells: Cells) -> Integers:
     """Cells with alike side variables. A shuffle must keep the stimulus's tie to those."""
-    side = cells.X[:, cells.side]
+    side, layout = cells.X[:, cells.side], cells.layout
     widths = [1 if levels is None else len(levels) for levels in layout.levels]
     for column, levels in zip(np.cumsum(widths, dtype=int) - 1, layout.levels, strict=True):
         if levels is None:
@@ -78,7 +82,8 @@ def _side_strata(cells: Cells, layout: Layout) -> Integers:
                 means = (np.bincount(cells.groups, values) / sizes)[cells.groups]
                 is_whole = code_of_each_group(cells.codes, cells.groups)[cells.groups] >= 0
                 values = np.where(is_whole, means, values)
-            n_bins = int(np.clip(cells.units_per_input.sum() // 8, 1, _SIDE_BINS))
+            n_bins = cells.units_per_input.sum() // _FEWEST_UNITS_IN_A_BIN
+            n_bins = int(np.clip(n_bins, 1, _MOST_SIDE_BINS))
             edges = np.quantile(values, np.arange(1, n_bins) / n_bins)
             side[:, column] = np.searchsorted(edges, values)
     return encode_rows(side)

@@ -1,11 +1,17 @@
-"""Standard errors from refitting on parts of the cells, or of the groups."""
+"""Standard errors from refitting on parts of the cells, or of the groups.
+
+References
+----------
+Politis, Romano and Wolf (1999). Subsampling. Springer.
+Shao and Wu (1989). A general theory for jackknife variance estimation. Annals of Statistics 17.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 from sklearn.utils import check_scalar
 
 from skcompo._utils.fitting import make_generator
@@ -13,16 +19,18 @@ from skcompo._utils.parallel import run_tasks
 from skcompo._utils.study_design import StudyDesign
 from skcompo._utils.typing import Floats, Integers, Seed
 from skcompo.information._cells import Cells
-from skcompo.information._inference.results import Estimate
-from skcompo.information._measurement import Measurement, Recipe
-from skcompo.information._study import measure, warn_if_untested, warn_unless_converged
-
-# A subsample must drop one unit of an input and still have two, to train on and to test.
-FEWEST_UNITS = 3
+from skcompo.information._inference.uncertainty import ResampledEstimates, flatten
+from skcompo.information._params import CapacityParams
+from skcompo.information._study import (
+    estimate_capacity,
+    fill_gaps,
+    warn_if_untested,
+    warn_unless_converged,
+)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Subsampling:
     """The options that the subsampling functions share."""
 
     n_resamples: int
@@ -43,119 +51,113 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class View:
-    """Some response columns, in some rows, of cells that many views share without copying."""
+class ResponseSet:
+    """Some response columns in some rows, of cells that many sets share without copying.
+
+    Attributes
+    ----------
+    cells : Cells
+        With their gaps.
+    rows : ndarray of int
+    responses : ndarray of int
+        Positions among the responses of ``cells``, ascending.
+    context : ndarray of int
+        These responses, and any others that their gaps may be interpolated from.
+    """
 
     cells: Cells
     rows: Integers
     responses: Integers
+    context: Integers
 
     @property
     def design(self) -> StudyDesign:
         return self.cells.design.take(self.rows)
 
-    def resolve(self) -> Cells:
-        return self.cells.with_responses(self.responses).take(self.rows)
+    def extract(self, nan_policy: str) -> Cells:
+        if nan_policy != "interpolate":
+            return self.cells.with_responses(self.responses).take(self.rows)
+        filled = fill_gaps(self.cells.with_responses(self.context).take(self.rows))
+        return filled.with_responses(np.searchsorted(self.context, self.responses))
 
 
-@dataclass(frozen=True)
-class Figures:
-    """Capacity, MI and then the flattened PCD, with what is known of their errors.
-
-    ``deviations`` has a row for each subsample, scaled so that its spread is that of ``values``.
-    """
+class _Fit(NamedTuple):
+    """What a worker returns. A fit to all the cells has ``estimates``, and a subsample has not."""
 
     values: Floats
-    deviations: Floats
-    unseen_errors: Floats | float
-    fitted_errors: tuple[float, float]  # Of capacity and MI, from the terms of the bound.
-    degrees_of_freedom: float
+    converged: bool
+    scale: float = 1.0  # From the spread among such subsamples to a standard error.
+    estimates: ResampledEstimates | None = None
+    untested_shares: Floats | None = None
 
-    def minus(self, other: "Figures") -> "Figures":
-        """The paired difference of two views that were subsampled alike."""
-        return Figures(
-            self.values - other.values,
-            self.deviations - other.deviations,
-            np.abs(self.unseen_errors - other.unseen_errors),
-            (0.0, 0.0),
-            self.degrees_of_freedom,
+
+class Resampler:
+    """Fits sets of responses, whole and in subsamples, and warns once about all those fits.
+
+    ``n_sets`` is about how many sets there will be, which decides between threads and processes.
+    """
+
+    def __init__(self, params: CapacityParams, subsampling: Subsampling, n_sets: int) -> None:
+        self.params, self.subsampling = replace(params, n_jobs=1, verbose=0), subsampling
+        self.n_fits = n_sets * (1 + subsampling.n_resamples)
+        self.converged = True
+        self.untested_shares: Floats | None = None
+
+    def fit_whole(
+        self, sets: Sequence[ResponseSet], description: str = ""
+    ) -> list[ResampledEstimates]:
+        """Each set's estimates from all its cells. A description gives a progress bar its title."""
+        fits = self._run([(own, None) for own in sets], description)
+        if self.untested_shares is None:
+            self.untested_shares = fits[0].untested_shares
+        return [fit.estimates for fit in fits if fit.estimates is not None]
+
+    def add_subsamples(
+        self, sets: Sequence[ResponseSet], wholes: Sequence[ResampledEstimates]
+    ) -> list[ResampledEstimates]:
+        """The last step. Sets of the same rows get the same subsamples."""
+        generator = make_generator(self.subsampling.random_state)
+        seeds = generator.integers(2**31, size=self.subsampling.n_resamples).tolist()
+        parts = (
+            self._run([(own, seed) for seed in seeds for own in sets], "Subsamples")
+            if seeds
+            else []
         )
+        warn_unless_converged(self.converged, self.params)
+        warn_if_untested(self.untested_shares, sets[0].cells.classes)
+        estimates = []
+        for k, whole in enumerate(wholes):
+            deviations = [
+                part.scale * (part.values - whole.values) for part in parts[k :: len(sets)]
+            ]
+            estimates.append(replace(whole, deviations=np.array(deviations)))
+        return estimates
 
-    def estimate(self, level: float, lowest: Floats, highest: Floats) -> Estimate[Floats]:
-        """Student intervals, cut to the range that each figure can take."""
-        errors = np.full(len(self.values), np.nan)
-        freedom = self.degrees_of_freedom
-        if len(self.deviations):
-            errors = np.hypot(self.deviations.std(axis=0, ddof=1), self.unseen_errors)
-            freedom = 1 / (1 / freedom + 1 / (len(self.deviations) - 1))
-        else:
-            errors[:2] = self.fitted_errors
-        margin = stdtrit(freedom, (1 + level) / 2) * errors
-        low, high = (
-            np.maximum(self.values - margin, lowest),
-            np.minimum(self.values + margin, highest),
+    def _run(self, tasks: list[tuple[ResponseSet, int | None]], description: str) -> list[_Fit]:
+        params, subsampling = self.params, self.subsampling
+        size = float(np.mean([params.work(len(own.rows), len(own.responses)) for own, _ in tasks]))
+        fits = run_tasks(
+            _fit,
+            [(params, own, subsampling.fraction, seed) for own, seed in tasks],
+            task_size=size,
+            job_size=size * self.n_fits,
+            n_jobs=subsampling.n_jobs,
+            verbose=subsampling.verbose if description else 0,
+            description=description,
         )
-        return Estimate(self.values, errors, low, high)
+        self.converged &= all(fit.converged for fit in fits)
+        return fits
 
 
-def measure_views(recipe: Recipe, views: Sequence[View], plan: Plan) -> list[Figures]:
-    """Measure each view whole and in subsamples. Views of the same rows get the same subsamples."""
-    recipe = replace(recipe, n_jobs=1, verbose=0)
-    seeds = make_generator(plan.random_state).integers(2**31, size=plan.n_resamples).tolist()
-    size = float(np.mean([recipe.size(len(view.rows), len(view.responses)) for view in views]))
-    job_size = size * len(views) * (1 + len(seeds))
-    wholes = run_tasks(
-        _measure_whole,
-        [(recipe, view) for view in views],
-        task_size=size,
-        job_size=job_size,
-        n_jobs=plan.n_jobs,
-        verbose=plan.verbose if len(views) > 2 else 0,
-        description="Time points",
-    )
-    pairs = list(zip(views, wholes, strict=True))
-    parts = run_tasks(
-        _measure_part,
-        [(recipe, view, whole, plan.fraction, seed) for seed in seeds for view, whole in pairs],
-        task_size=size,
-        job_size=job_size,
-        n_jobs=plan.n_jobs,
-        verbose=plan.verbose if seeds else 0,
-        description="Subsamples",
-    )
-    flags = [whole.converged for whole in wholes] + [converged for _, converged in parts]
-    warn_unless_converged(all(flags), recipe)
-    warn_if_untested(wholes[0], views[0].cells.classes)
-    return [
-        Figures(
-            _flatten(whole),
-            np.array([deviation for deviation, _ in parts[k :: len(views)]]),
-            whole.unseen_errors,
-            (whole.capacity_se, whole.information_se),
-            view.design.degrees_of_freedom,
+def _fit(params: CapacityParams, responses: ResponseSet, fraction: float, seed: int | None) -> _Fit:
+    """Fit one subsample or, without a seed, all the cells."""
+    if seed is None:
+        whole = estimate_capacity(params, responses.extract(params.nan_policy))
+        estimates = ResampledEstimates.of(whole, params.method, responses.design.degrees_of_freedom)
+        return _Fit(
+            estimates.values, whole.converged, 1.0, estimates, whole.decoding.untested_shares
         )
-        for k, (view, whole) in enumerate(pairs)
-    ]
-
-
-def _flatten(measurement: Measurement) -> Floats:
-    assert measurement.pcd is not None
-    return np.concatenate(
-        [(measurement.capacity, measurement.information), measurement.pcd.ravel()]
-    )
-
-
-def _measure_whole(recipe: Recipe, view: View) -> Measurement:
-    measurement = measure(recipe, view.resolve())
-    if measurement.pair_coefs is None:  # No subsample will start from this fit.
-        return replace(measurement, decoder=None, conditioning=None)
-    return measurement
-
-
-def _measure_part(
-    recipe: Recipe, view: View, whole: Measurement, fraction: float, seed: int
-) -> tuple[Floats, bool]:
-    rows, scale = view.design.subsample(fraction, np.random.default_rng(seed))
-    cells = replace(view, rows=view.rows[rows]).resolve()
-    part = measure(replace(recipe, seed=seed, is_resample=True), cells, start=whole)
-    return scale * (_flatten(part) - _flatten(whole)), part.converged
+    rows, scale = responses.design.subsample(fraction, np.random.default_rng(seed))
+    cells = replace(responses, rows=responses.rows[rows]).extract(params.nan_policy)
+    part = estimate_capacity(replace(params, seed=seed, is_resample=True), cells)
+    return _Fit(flatten(part), part.converged, scale)

@@ -4,9 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
-from skcompo.information._decoder.logistic import fit_logistic
+from skcompo.information import ResponseClassifier
+from skcompo.information._decoder.discriminant import _CAUTION, fit_discriminant
+from skcompo.information._decoder.logistic import class_sums, fit_logistic
 
 
 def problem(n_cells, n_features, n_classes, seed):
@@ -23,6 +26,13 @@ def scikit_learn(X, codes, alpha):
     return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10).fit(X, codes)
 
 
+def fit_all(design, codes, alpha):
+    """The probabilities from a fit to every cell, and whether it converged."""
+    everything, start = np.ones((1, len(codes)), bool), np.zeros((1, codes.max() + 1, len(design)))
+    fit = fit_logistic(design, codes, alpha, everything, start)
+    return softmax(design.T @ fit.coef[0].T, axis=1), fit.converged
+
+
 @given(
     st.integers(40, 700),
     st.integers(1, 9),
@@ -32,33 +42,63 @@ def scikit_learn(X, codes, alpha):
 )
 def test_matches_scikit_learn(n_cells, n_features, n_classes, alpha, seed):
     design, X, codes = problem(n_cells, n_features, n_classes, seed)
-    fit = fit_logistic(design, codes, n_classes, alpha)
-    assert fit.converged
-    expected = scikit_learn(X, codes, alpha).predict_proba(X)
-    assert_allclose(softmax(design.T @ fit.coef, axis=1), expected, atol=1e-4)
+    probabilities, converged = fit_all(design, codes, alpha)
+    assert converged
+    assert_allclose(probabilities, scikit_learn(X, codes, alpha).predict_proba(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(600, 120, 5), (20_000, 3, 4)], ids=["wide", "long"])
 def test_a_partial_hessian_reaches_the_same_optimum(shape):
     design, X, codes = problem(*shape, seed=0)
-    fit = fit_logistic(design, codes, shape[2], 1.0)
     expected = scikit_learn(X, codes, 1.0).predict_proba(X)
-    assert_allclose(softmax(design.T @ fit.coef, axis=1), expected, atol=2e-4)
+    assert_allclose(fit_all(design, codes, 1.0)[0], expected, atol=2e-4)
 
 
-def test_a_fold_forgets_the_fit_that_it_started_from():
+def test_folds_solved_together_are_each_their_own_fit():
     design, X, codes = problem(400, 30, 4, seed=1)
-    train = np.arange(400) < 300
-    whole = fit_logistic(design, codes, 4, 0.5)
-    fold = fit_logistic(design, codes, 4, 0.5, used=train, start=whole)
-    expected = scikit_learn(X[train], codes[train], 0.5).predict_proba(X)
-    assert_allclose(softmax(design.T @ fold.coef, axis=1), expected, atol=2e-4)
-    assert np.abs(softmax(design.T @ whole.coef, axis=1) - expected).max() > 0.1
+    training = np.arange(400) // 100 != np.arange(4)[:, None]
+    fit = fit_logistic(design, codes, 0.5, training, np.zeros((4, 4, 31)))
+    for coef, train in zip(fit.coef, training, strict=True):
+        expected = scikit_learn(X[train], codes[train], 0.5).predict_proba(X)
+        assert_allclose(softmax(design.T @ coef.T, axis=1), expected, atol=2e-4)
+    assert np.abs(fit_all(design, codes, 0.5)[0] - expected).max() > 0.1
 
 
-def test_separable_classes_converge():
-    design, _, codes = problem(90, 2, 3, seed=2)
+@pytest.mark.parametrize("n_cells", [90, 12_000])
+def test_separable_classes_converge(n_cells):
+    design, _, codes = problem(n_cells, 2, 3, seed=2)
     design[1] += 100 * codes
-    fit = fit_logistic(design, codes, 3, 1e-6)
-    assert fit.converged
-    assert softmax(design.T @ fit.coef, axis=1)[np.arange(90), codes].min() > 0.9999
+    probabilities, converged = fit_all(design, codes, 1e-6)
+    assert converged
+    assert probabilities[np.arange(n_cells), codes].min() > 0.9999
+
+
+def test_a_long_tail_does_not_defeat_single_precision():
+    codes = np.arange(15_000) % 3
+    X = np.random.default_rng(0).lognormal(np.array([0, 1, 12])[codes])[:, None]
+    model = ResponseClassifier(basis="linear", alpha=0).fit(X, codes)
+    low = codes < 2
+    # The ridge that stands in for no penalty shrinks a slope this steep, but not to nothing.
+    assert np.mean(model.predict(X[low]) == codes[low]) > 0.6
+
+
+def test_the_screen_is_linear_discriminant_analysis():
+    design, X, codes = problem(300, 4, 3, seed=3)
+    design[1:] = np.linalg.qr(X - X.mean(axis=0))[0].T
+    train = np.arange(300) < 210
+    sums = class_sums(design, codes, 3, train[None])
+    (coef,) = fit_discriminant(design, np.ones(4), train[None], sums, 1e-12)
+    rival = LinearDiscriminantAnalysis(solver="lsqr").fit(design[1:, train].T, codes[train])
+    expected = rival.predict_proba(design[1:].T)
+    assert_allclose(softmax(design.T @ coef.T / _CAUTION, axis=1), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_cells", [400, 12_000])
+def test_pairs_match_separate_regressions(n_cells):
+    _, X, codes = problem(n_cells, 3, 4, seed=4)
+    own = ResponseClassifier(basis="linear", alpha=0).fit(X, codes).pair_proba(X, codes)
+    rows = np.isin(codes, [1, 3])
+    rival = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10)
+    expected = rival.fit(X[rows], codes[rows]).predict_proba(X)
+    assert_allclose(own[codes == 1, 3], expected[codes == 1, 0], atol=1e-4)
+    assert_allclose(own[codes == 3, 1], expected[codes == 3, 1], atol=1e-4)

@@ -6,7 +6,12 @@ from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
 
 from skcompo import ChannelCapacity
-from skcompo.information import capacity_curve, compare_responses, confidence_interval
+from skcompo.information import (
+    ResponseClassifier,
+    capacity_curve,
+    compare_responses,
+    confidence_interval,
+)
 from tests.information.studies import shifted
 
 SLEMI = ChannelCapacity(method="slemi")
@@ -119,3 +124,58 @@ def test_a_day_comes_after_two_hours():
     times = pd.to_timedelta([24, 2], unit="h")
     curve = capacity_curve(SLEMI, X, y, times=times)
     assert curve.to_frame()["time"].tolist() == 2 * [times[1], times[0]]
+
+
+@pytest.mark.parametrize("form", ["t{}", "{}", "{} min", "ERK_{}", "x{}", "time={}h"])
+def test_text_times_sort_naturally(form):
+    X, y = shifted(n_columns=4)
+    times = [120, 15, 3, 60]  # As pivot sorts them when they are text. The first has the signal.
+    curve = capacity_curve(SLEMI, pd.DataFrame(X, columns=map(form.format, times)), y)
+    assert curve.times.tolist() == [form.format(time) for time in sorted(times)]
+    assert_allclose(curve.series.value, capacity_curve(SLEMI, X, y, times=times).series.value)
+    assert curve.series.value[:3].max() < 0.1 < curve.series.value[3]
+
+
+def test_a_column_without_a_time_among_shuffled_times_is_named():
+    X, y = shifted(n_columns=3)
+    with pytest.raises(ValueError, match="Column 'area' of X does not read as a time"):
+        capacity_curve(SLEMI, pd.DataFrame(X, columns=["t10", "t5", "area"]), y)
+    names = ["baseline", "t5", "t10"]
+    assert capacity_curve(SLEMI, pd.DataFrame(X, columns=names), y).times.tolist() == names
+
+
+def test_the_curve_has_the_mutual_information_at_the_given_distribution():
+    X, y = shifted()
+    model = ChannelCapacity(input_distribution=[1, 1, 8])
+    curve, whole = capacity_curve(model, X, y), clone(model).fit(X, y)
+    assert curve.series_mutual_information.value[-1] == pytest.approx(whole.mutual_information_)
+    assert whole.mutual_information_ < whole.capacity_ - 0.1
+    table = curve.to_frame("mutual_information")
+    assert table["mutual_information"][0] == curve.point_mutual_information.value[0]
+
+
+def test_a_long_curve_skips_series_but_keeps_its_step_and_its_values():
+    y = np.arange(400) % 2
+    X = np.random.default_rng(0).normal(0.5 * y[:, None] * (np.arange(60) > 20))
+    X[:, 21] += 1.5 * y
+    model = ChannelCapacity(ResponseClassifier(basis="linear"))
+    quick, full = (capacity_curve(model, X, y, fit_every_series=each) for each in (False, True))
+    assert full.series_is_fitted.all()
+    assert quick.series_is_fitted.sum() < 25
+    fitted = quick.series_is_fitted
+    assert_array_equal(quick.series.value[fitted], full.series.value[fitted])
+    assert_allclose(quick.series.value, full.series.value, atol=full.series.standard_error.max())
+    assert quick.series.value[20] < 0.02 and quick.series.value[21] > 0.3
+    assert_array_equal(quick.point.value, full.point.value)
+
+
+@pytest.mark.parametrize("same_cells", [True, False])
+def test_interpolation_does_not_bring_the_future_into_a_curve(same_cells):
+    y = np.arange(600) % 2
+    generator = np.random.default_rng(0)
+    X = generator.normal(20 * y[:, None] * (np.arange(5) > 2))
+    X[generator.random(X.shape) < [0.3, 0, 0.3, 0, 0]] = np.nan
+    curve = capacity_curve(ChannelCapacity(nan_policy="interpolate"), X, y, same_cells=same_cells)
+    assert max(*curve.point.value[:3], *curve.series.value[:3]) < 0.02
+    assert curve.series.value[3] > 0.98
+    assert curve.point_n_cells[2] == (600 if same_cells else np.isfinite(X[:, 2]).sum())

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from skcompo import ChannelCapacity
 from skcompo._utils.study_design import StudyDesign
-from skcompo.information import compare_responses, confidence_interval
+from skcompo.information import compare_responses, confidence_interval, synergy
 from tests.information.studies import shifted, wells
 
 SLEMI = ChannelCapacity(method="slemi")
@@ -183,3 +183,59 @@ def test_an_interval_stays_open_when_no_cell_is_misread():
     assert 0.95 < result.pcd.low[0, 1] < 0.99
     assert 0.9 < result.capacity.low < 0.96
     assert ChannelCapacity().fit(X, y).capacity_se_ > 0.02
+
+
+def test_few_wells_do_not_rule_out_a_weak_signal():
+    well = np.arange(800) // 50
+    y, truth, covered = well % 4, 0.108, []  # The capacity of the two end doses, by quadrature.
+    for seed in range(25):
+        generator = np.random.default_rng(seed)
+        X = generator.normal(0.3 * y + generator.normal(0, 0.5, 16)[well])[:, None]
+        result = confidence_interval(ChannelCapacity(), X, y, groups=well, n_resamples=8).capacity
+        covered.append(result.low <= truth <= result.high < 1.2)
+    assert sum(covered) >= 23
+
+
+def test_an_interval_on_many_cells_of_noise_stays_narrow():
+    result = confidence_interval(ChannelCapacity(), *shifted(1000, shift=0), n_resamples=10)
+    assert result.capacity.low == 0 < result.capacity.high < 0.01
+
+
+def test_a_comparison_has_the_mutual_information_at_the_given_distribution():
+    X, y = shifted(150)
+    model = ChannelCapacity(input_distribution=[6, 1, 1])
+    result = compare_responses(model, X, y, 0, 1, n_resamples=5)
+    first, second = (model.fit(X[:, [k]], y).mutual_information_ for k in (0, 1))
+    assert result.mutual_information_difference.value == pytest.approx(first - second)
+    table = result.to_frame("mutual_information").set_index("quantity")
+    assert table.loc["mutual_information_first", "value"] == pytest.approx(first)
+    with pytest.raises(ValueError, match="quantity must be"):
+        result.to_frame("bits")
+
+
+@pytest.mark.parametrize("noise", [0, 0.15])
+def test_exclusive_or_is_all_synergy(noise):
+    generator = np.random.default_rng(0)
+    switches = generator.integers(2, size=(600, 2))
+    X, y = generator.normal(switches, noise), switches[:, 0] ^ switches[:, 1]
+    result = synergy(ChannelCapacity(), X, y, 0, 1, n_resamples=5)
+    assert result.value == pytest.approx(1, abs=0.02)
+    assert 0.9 < result.low < result.value <= result.high
+
+
+@pytest.mark.parametrize("second", ["a", "copy"])
+def test_a_repeated_column_is_all_redundancy(second):
+    X, y = shifted(300, n_columns=1)
+    model = ChannelCapacity(input_distribution=[2, 1, 1])
+    table = pd.DataFrame({"a": X[:, 0], "copy": X[:, 0]})
+    result = synergy(model, table, y, "a", second, n_resamples=10)
+    assert result.value == pytest.approx(-model.fit(X, y).mutual_information_, abs=0.005)
+    assert result.standard_error == pytest.approx(model.mutual_information_se_, rel=0.6)
+    assert result.high < 0
+
+
+def test_markers_that_report_separate_bits_have_no_synergy():
+    y = np.arange(1200) % 4
+    tracks = np.random.default_rng(0).normal(np.c_[y % 2, y // 2][:, None], 1, (1200, 3, 2))
+    result = synergy(ChannelCapacity(), tracks, y, 0, 1, n_resamples=10)
+    assert result.low < 0 < result.high < result.low + 0.1

@@ -1,0 +1,85 @@
+"""The published search for the best input distribution, which is a Blahut-Arimoto iteration.
+
+References
+----------
+Blahut (1972). Computation of channel capacity and rate-distortion functions. IEEE Transactions on
+Information Theory 18, 460-473.
+Varadhan and Roland (2008). Simple and globally convergent methods for accelerating the convergence
+of any EM algorithm. Scandinavian Journal of Statistics 35, 335-353.
+"""
+
+import numpy as np
+
+from skcompo._utils.typing import Floats
+from skcompo.information._blocks import fast_precision
+from skcompo.information._bound import ScoredCells
+
+# Keeps the logarithm of a vanishing probability finite.
+_TINY = 1e-18
+# Smaller likelihood ratios make no difference, and would slow single precision down.
+_LOWEST_LOG_RATIO = -40.0
+# The search has converged after this many quiet rounds, which span one extrapolation.
+_QUIET_ROUNDS = 3
+# An input whose probability still grows by a share g a round has about this times g² nats to add.
+_GAIN_PER_SQUARED_GROWTH = 25.0
+# A jump changes a log probability by at most 1, and after this many rounds by ever less, so that
+# overshooting cannot go on for ever.
+_ROUNDS_OF_FULL_JUMPS = 60
+# No jump lowers a probability that is already below this, since it could take long to recover.
+_LEAST_PROBABILITY_TO_LOWER = 1e-5
+
+
+def alternate(cells: ScoredCells, tol: float, max_iter: int) -> tuple[float, Floats, int, bool]:
+    """Alternate between the best distribution for the posteriors, and Bayes' rule for that.
+
+    It starts from the observed frequencies. With a positive ``tol``, in nats, every third round
+    starts from a point extrapolated from the rounds before, which reaches the same limit sooner.
+
+    Returns
+    -------
+    value : float
+        J in nats.
+    distribution : ndarray of shape (n_inputs,)
+    n_iter : int
+    converged : bool
+    """
+    scores = cells.scores - cells.scores.max(axis=0)
+    own_means = cells.input_means(scores)
+    order = np.argsort(cells.codes, kind="stable")
+    ratios = scores.astype(fast_precision(scores.size)).take(order, axis=1)
+    np.exp(np.maximum(ratios, _LOWEST_LOG_RATIO, out=ratios), out=ratios)
+    weights = cells.own_weights[order]
+    others = None if cells.other_weights is None else cells.other_weights.take(order, axis=1)
+    counts = np.bincount(cells.codes)
+    starts = np.cumsum(counts) - counts
+
+    p, value, n_quiet = counts / counts.sum(), -np.inf, 0
+    history = np.empty((3, len(p)))
+    for n_iter in range(1, max_iter + 1):
+        log_mixtures = np.log((p + _TINY).astype(ratios.dtype) @ ratios)
+        means = np.add.reduceat(log_mixtures * weights, starts)
+        if others is not None:
+            means += others @ log_mixtures
+        growth = np.exp(own_means - means)
+        total = (p + _TINY) @ growth
+        previous, value, p = value, np.log(total), (p + _TINY) * growth / total
+        if tol == 0:
+            continue
+        to_come = _GAIN_PER_SQUARED_GROWTH * max(growth.max() / total - 1, 0) ** 2
+        n_quiet = n_quiet + 1 if abs(value - previous) < tol and to_come < tol else 0
+        if n_quiet == _QUIET_ROUNDS:
+            return value, p, n_iter, True
+        history[(n_iter - 1) % 3] = np.log(p + _TINY)
+        if n_iter % 3 == 0 and n_iter < max_iter:
+            p = _extrapolate(history, p, min(1.0, (_ROUNDS_OF_FULL_JUMPS / n_iter) ** 2))
+    return value, p, max_iter, False
+
+
+def _extrapolate(history: Floats, p: Floats, reach: float) -> Floats:
+    """A SQUAREM step from three successive log distributions, of which ``p`` is the last."""
+    first, second = history[1] - history[0], history[2] - 2 * history[1] + history[0]
+    length = max(np.sqrt(p @ first**2 / (p @ second**2 + 1e-300)), 1.0)
+    jump = history[0] + 2 * length * first + length**2 * second - history[2]
+    lowest = np.where(p > _LEAST_PROBABILITY_TO_LOWER, -reach, 0.0)
+    shifted = np.exp(history[2] + np.clip(jump, lowest, reach))
+    return np.asarray(shifted / shifted.sum())

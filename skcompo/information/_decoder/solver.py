@@ -1,0 +1,75 @@
+"""What the two logistic regressions share: running L-BFGS, in single precision where that is safe.
+
+References
+----------
+Liu and Nocedal (1989). On the limited memory BFGS method for large scale optimization.
+Mathematical Programming 45, 503-528.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from skcompo._density.fitting.lbfgs import Minimum, minimize_rows
+from skcompo._utils.typing import Booleans, Floats, Integers
+from skcompo.information._blocks import fast_precision
+
+# Stands in for a penalty of 0. On whitened features it only keeps separable classes finite.
+NO_PENALTY = 1e-6
+# In nats a cell, for a fit whose digits are reported.
+EXACT_TOLERANCE = 1e-10
+# Log odds are held within this range, because smaller probabilities slow the processor down.
+MAX_LOG_ODDS = 30.0
+# Added to a Hessian's diagonal, as a share of it, so that rounding leaves it positive definite.
+JITTER = 1e-5
+
+_MAX_STEPS = 1000
+# In single precision a fit ends at this gain, in nats a cell. Its last step then fixes six digits.
+_SINGLE_PRECISION_TOLERANCE = 1e-8
+# It is given up after this many steps, or if a coefficient this large makes the log odds cancel.
+_MAX_SINGLE_PRECISION_STEPS, _MAX_SINGLE_PRECISION_COEFFICIENT = 60, 1e3
+
+
+class Loss(Protocol):
+    """The mean loss a cell of several problems, in the form that ``minimize_rows`` asks for."""
+
+    def evaluate(self, points: Floats, rows: Integers) -> tuple[Floats, Floats]: ...
+
+    def update_preconditioner(self, rows: Integers, moved: Booleans) -> None: ...
+
+    def precondition(self, vectors: Floats, rows: Integers) -> Floats: ...
+
+
+def minimise(
+    make_loss: Callable[[Any], Loss], start: Floats, n_entries: int, tol: float
+) -> Minimum:
+    """Minimise each problem until it expects to gain fewer than ``tol`` nats a cell.
+
+    Parameters
+    ----------
+    make_loss : callable
+        Given a floating-point type, it returns the loss with its cells in that precision.
+    start : ndarray of shape (n_problems, n_coefficients)
+    n_entries : int
+        The size of the arrays that a step goes through.
+    tol : float
+    """
+
+    def run(dtype: Any, points: Floats, tol: float, max_steps: int) -> Minimum:
+        loss = make_loss(dtype)
+        steps = loss.evaluate, loss.update_preconditioner, loss.precondition
+        return minimize_rows(*steps, points, np.sqrt(2 * tol), max_steps)
+
+    if fast_precision(n_entries) is np.float32:
+        rough_tol = max(tol, _SINGLE_PRECISION_TOLERANCE)
+        rough = run(np.float32, start, rough_tol, _MAX_SINGLE_PRECISION_STEPS)
+        if rough.converged.all() and np.abs(rough.points).max() < _MAX_SINGLE_PRECISION_COEFFICIENT:
+            return rough
+        start = rough.points
+    return run(np.float64, start, tol, _MAX_STEPS)
+
+
+def is_time_to_renew(n_steps: int) -> bool:
+    """Whether to compute a Hessian again. It changes ever less, so the waits grow: 2, 4, 8..."""
+    return (n_steps + 2).bit_count() == 1

@@ -1,0 +1,1 @@
+"""The views of the default classifier: transformers that each bring out one kind of code."""

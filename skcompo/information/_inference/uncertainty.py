@@ -1,0 +1,89 @@
+"""From estimates and their spread among subsamples to confidence intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from skcompo._utils.typing import Floats
+from skcompo.information._bound import BITS_PER_NAT
+from skcompo.information._estimate import CapacityEstimate
+from skcompo.information._inference.results import Estimate
+
+
+@dataclass(frozen=True)
+class ResampledEstimates:
+    """Capacity, MI and then the flattened PCD, with what is known of their errors.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_figures,)
+    deviations : ndarray of shape (n_subsamples, n_figures)
+        Each subsample less ``values``, scaled so that their spread is a standard error.
+    unseen_errors : ndarray of shape (n_figures,) or float
+        What no spread among subsamples shows.
+    least_errors : ndarray of shape (n_figures,)
+        The standard errors from the cells' own terms. They stand alone without subsamples.
+    inverse_sizes : ndarray of shape (2, 2)
+        For capacity and MI, one over the number of independent cells behind the bounds that are
+        subtracted (first row) and added (second row).
+    n_inputs : int
+    degrees_of_freedom : float
+    """
+
+    values: Floats
+    deviations: Floats
+    unseen_errors: Floats | float
+    least_errors: Floats
+    inverse_sizes: Floats
+    n_inputs: int
+    degrees_of_freedom: float
+
+    @classmethod
+    def of(cls, whole: CapacityEstimate, method: str, freedom: float) -> "ResampledEstimates":
+        """The figures of the fit to all cells, as yet without subsamples."""
+        values, m = flatten(whole), len(whole.optimal_distribution)
+        least_errors = np.r_[whole.capacity_se, whole.information_se, np.zeros(m * m)]
+        inverse_sizes = np.zeros((2, 2))
+        if method == "heldout":  # The published recipe errs high, so it needs no room above.
+            inverses = 1 / whole.decoding.cells.effective_counts()
+            # A weak channel reaches its capacity with two inputs, whichever those are.
+            inverse_sizes[1] = inverses.mean() / 2, whole.given.distribution**2 @ inverses
+            pcd = values[2:]
+            least_errors[2:] = np.sqrt(pcd * (1 - pcd) * (inverses + inverses[:, None]).ravel() / 4)
+        no_subsamples = np.empty((0, len(values)))
+        return cls(
+            values, no_subsamples, whole.unseen_errors, least_errors, inverse_sizes, m, freedom
+        )
+
+    def minus(self, others: Sequence["ResampledEstimates"]) -> "ResampledEstimates":
+        """These figures less those of other sets of responses, which had the same subsamples."""
+        return replace(
+            self,
+            values=self.values - sum(other.values for other in others),
+            deviations=self.deviations - sum(other.deviations for other in others),
+            unseen_errors=np.abs(self.unseen_errors - sum(other.unseen_errors for other in others)),
+            least_errors=np.zeros(len(self.values)),
+            inverse_sizes=self.inverse_sizes + sum(other.inverse_sizes[::-1] for other in others),
+        )
+
+    def intervals(self, level: float, lowest: Floats, highest: Floats) -> Estimate[Floats]:
+        """Student intervals, widened above, and cut to the range that each figure can take."""
+        freedom = self.degrees_of_freedom
+        if len(self.deviations):
+            errors = np.hypot(self.deviations.std(axis=0, ddof=1), self.unseen_errors)
+            errors = np.maximum(errors, self.least_errors)
+            freedom = 1 / (1 / freedom + 1 / (len(self.deviations) - 1))
+        else:
+            errors = np.r_[self.least_errors[:2], np.full(len(self.values) - 2, np.nan)]
+        quantile = stdtrit(freedom, (1 + level) / 2)
+        margins = np.tile(quantile * errors, (2, 1))
+        margins[:, :2] += (quantile**2 + self.n_inputs - 1) / 2 * self.inverse_sizes * BITS_PER_NAT
+        low, high = self.values - margins[0], self.values + margins[1]
+        return Estimate(self.values, errors, np.maximum(low, lowest), np.minimum(high, highest))
+
+
+def flatten(estimate: CapacityEstimate) -> Floats:
+    assert estimate.pcd is not None
+    return np.concatenate([(estimate.capacity, estimate.information), estimate.pcd.ravel()])

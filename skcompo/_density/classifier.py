@@ -8,20 +8,29 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_is_fitted,
 )
 
 from skcompo._density.base import CompositionalDensity
+from skcompo._density.imputer import DensityImputer
+from skcompo._density.reading import read_table
 from skcompo._utils.amounts import close_rows, part_labels, read_amounts, refuse_too_many_parts
 from skcompo._utils.fitting import all_or_nothing
 from skcompo._utils.labels import read_label_weights
 from skcompo._utils.pipelines import fit_transformers, nested_objects, split_steps, unfitted_copy
 from skcompo._utils.rows import CheckedAccuracy, read_labels, read_weights
 from skcompo._utils.storage import Stored
-from skcompo._utils.tables import as_table, column_labels, is_frame, read_numbers, take_rows
+from skcompo._utils.tables import (
+    as_table,
+    column_labels,
+    is_frame,
+    match_columns,
+    read_numbers,
+    take_rows,
+)
 from skcompo._utils.typing import Floats, Integers, Table
 from skcompo._utils.zeros import learn_replacement
 from skcompo.preprocessing import PrevalenceFilter, ZeroReplacer
@@ -31,7 +40,7 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
     """Classify compositions by Bayes' rule, with one density fitted to each class.
 
     Densities compare only on identical rows and parts. So a pipeline's transformers are fitted
-    once, to all classes together, and the zero replacement is learnt once too.
+    once, to all classes together, and so is what the zeros of the table mean.
 
     Inside :class:`~skcompo.ChannelCapacity`, this measures how many bits a composition carries
     about a condition.
@@ -90,7 +99,7 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
         """
         with all_or_nothing(self):
             X = as_table(X)
-            amounts = read_amounts(self, X, reset=True, min_rows=2)
+            table = self._read(X, reset=True)
             self.classes_, codes = _read_classes(y, X)
             weights = read_weights(sample_weight, X)
             frequencies = np.bincount(codes, weights).astype(np.float64)
@@ -103,8 +112,10 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
                     f"{type(density).__name__} has no score_samples. Pass a density, such as "
                     "LogitNormalCompositional(), bare or at the end of a Pipeline."
                 )
-            table = fit_transformers(transformers, X if is_frame(X) else amounts, y)[-1]
-            if any(isinstance(each, CompositionalDensity) for each in nested_objects(density)):
+            table = fit_transformers(transformers, table, y)[-1]
+            if isinstance(density, CompositionalDensity):
+                read_table(clone(density), table, reset=True)  # Names a row by its place in X.
+            elif _own_densities(density):
                 refuse_too_many_parts(table.shape[1])
             self._transformers = transformers
             _share_zero_replacement(density, table, weights)
@@ -115,7 +126,7 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
                 else None
                 for code, label in enumerate(self.classes_.tolist())
             ]
-            _refuse_unlike_replacements(self._densities, table)
+            _read_alike([each for each in self._densities if each is not None], table, weights)
             self.estimators_ = [
                 make_pipeline(*transformers, fitted)
                 if transformers and fitted is not None
@@ -138,11 +149,8 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
             Columns follow ``classes_``.
         """
         check_is_fitted(self)
-        table = read_amounts(self, X, reset=False)
+        table = self._read(as_table(X), reset=False)
         joint = np.full((table.shape[0], len(self.classes_)), -np.inf)
-        # The steps must get the form that they were fitted to, or each would warn again.
-        if part_labels(self) is not None and is_frame(X):
-            table = X
         for transformer in self._transformers:
             table = transformer.transform(table)
         for code in np.flatnonzero(self.class_prior_):
@@ -185,9 +193,23 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = any(
+            isinstance(each, DensityImputer) or getattr(each, "nan_policy", None) == "missing"
+            for each in nested_objects(self.estimator)
+        )
         # scikit-learn's test blobs have two columns, and closing them leaves one dimension.
         tags.classifier_tags.poor_score = True
         return tags
+
+    def _read(self, X: Table, *, reset: bool) -> Table:
+        """Validate X, and return it in the form that the steps were fitted to."""
+        densities = _own_densities(self.estimator)
+        if any(density.covariates is not None for density in densities):
+            match_columns(self, X, reset=reset)  # Only the density can tell parts from the rest.
+            return X
+        allow_nan = self.__sklearn_tags__().input_tags.allow_nan
+        amounts = read_amounts(self, X, reset=reset, allow_nan=allow_nan, min_rows=2)
+        return X if is_frame(X) and part_labels(self) is not None else amounts
 
     def _read_priors(self, frequencies: Floats) -> Floats:
         if self.priors is None:
@@ -235,37 +257,45 @@ def _read_classes(y: ArrayLike, X: Table) -> tuple[NDArray[Any], Integers]:
     return classes, codes
 
 
-def _share_zero_replacement(density: Any, table: Table, weights: Floats | None) -> None:
-    """Fix every learnt zero replacement within ``density``, which may be a search, on all rows."""
-    settings = density.get_params()
-    if any(isinstance(value, PrevalenceFilter) for value in settings.values()):
-        raise ValueError(
-            "A PrevalenceFilter inside a search would keep different parts for each class, and "
-            "their densities would not compare. Put it before the search, in a Pipeline."
-        )
-    rules = {key: value for key, value in settings.items() if key.endswith("zero_replacement")}
-    for key, value in settings.items():
-        if isinstance(value, ZeroReplacer):
-            rules[f"{key}__replacement"] = value.replacement
-    rules = {key: rule for key, rule in rules.items() if not isinstance(rule, Real)}
-    if rules or get_tags(density).input_tags.positive_only:
-        # Closing the whole table also reports an empty row by its place in X, not in its class.
-        shares = close_rows(read_numbers(table), table)
-        counted = shares if weights is None else shares[weights > 0]
-        for key, rule in rules.items():
-            density.set_params(**{key: learn_replacement(counted, rule, column_labels(table))})
+def _own_densities(model: Any) -> list[CompositionalDensity]:
+    return [each for each in nested_objects(model) if isinstance(each, CompositionalDensity)]
 
 
-def _refuse_unlike_replacements(densities: list[Any], table: Table) -> None:
-    """A search may pick models that treat zeros differently, and their scores do not compare."""
-    replacements = set()
-    for fitted in [density for density in densities if density is not None]:
-        transformers, density = split_steps(fitted)
-        earlier = [step.replacement_ for step in transformers if isinstance(step, ZeroReplacer)]
-        replacement = earlier[0] if earlier else getattr(density, "zero_replacement_", None)
-        replacements.add(None if replacement is None else tuple(np.ravel(replacement)))
-    if len(replacements) > 1 and read_numbers(table).min() == 0:
+def _share_zero_replacement(search: Any, table: Table, weights: Floats | None) -> None:
+    """Fix the replacement of any ZeroReplacer inside a search, on the rows of all classes."""
+    for key, step in search.get_params().items():
+        if isinstance(step, PrevalenceFilter | DensityImputer):
+            raise ValueError(
+                f"A {type(step).__name__} inside a search would change the table differently for "
+                "each class, and their densities would not compare. Put it before the search, in "
+                "a Pipeline."
+            )
+        if isinstance(step, ZeroReplacer) and not isinstance(step.replacement, Real):
+            shares = close_rows(read_numbers(table), table)
+            counted = shares if weights is None else shares[weights > 0]
+            shared = learn_replacement(counted, step.replacement, column_labels(table))
+            search.set_params(**{f"{key}__replacement": shared})
+
+
+def _read_alike(models: list[Any], table: Table, weights: Floats | None) -> None:
+    """Give every class's density the same idea of counts and of detection limits.
+
+    A score is an average over what a row allows, so it compares only if that is the same.
+    """
+    readings = set()
+    for model in models:
+        steps, density = split_steps(model)
+        replacements = [step.replacement_ for step in steps if isinstance(step, ZeroReplacer)]
+        settings = None
+        if isinstance(density, CompositionalDensity):
+            seen = table
+            for step in steps:
+                seen = step.transform(seen)
+            density._share_measurements(seen, weights)
+            settings = density._reader.scores_exactly, density._reader.measurements[0].counts
+        readings.add((settings, *(tuple(np.ravel(each)) for each in replacements)))
+    if len(readings) > 1 and read_numbers(table).min() == 0:
         raise ValueError(
             "The search chose models that treat zeros differently for different classes, so their "
-            "densities do not compare. Put a ZeroReplacer before the search, in a Pipeline."
+            "densities do not compare. Let it choose among models that read the table alike."
         )

@@ -1,68 +1,49 @@
 """The logit-normal density: a Gaussian on log-ratios."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.utils.validation import check_is_fitted
 
-from skcompo._density.base import CompositionalDensity, warn_unconverged
+from skcompo._density.base import SHARED_DOCS, CompositionalDensity
 from skcompo._density.family.exponent import interactions_of
-from skcompo._density.fitting.precision import Precision, fit_precision, has_couplings
-from skcompo._density.observation.censoring import censored_scatter
-from skcompo._density.observation.scatter import Scatter, floor_log_ratios, log_ratio_scatter
-from skcompo._density.observation.ties import Ties, find_ties
-from skcompo._utils.amounts import part_labels
-from skcompo._utils.blas import one_blas_thread
-from skcompo._utils.storage import stored_record
-from skcompo._utils.typing import Floats
-from skcompo._utils.zeros import Setting, learn_replacement, replace_zeros
+from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.fitting.model import AmountModel
+from skcompo._density.observation.entries import Entries, ObservedTable
+from skcompo._density.observation.posterior import Prior
+from skcompo._density.reading import UserTable
+from skcompo._utils.typing import Floats, Table
+from skcompo._utils.zeros import replace_zeros
 
 
 class LogitNormalCompositional(CompositionalDensity):
     """A Gaussian on the log-ratios of a composition, with a penalised network.
 
-    It is the classical model, and the better one for long-tailed amounts. Its scores are on the
-    same scale as those of :class:`CompositionalMaxEnt`, so a search can choose between the two.
+    It is the classical model, and the limit of :class:`CompositionalMaxEnt` as its power falls to
+    0. The two take the same tables, and their scores are on one scale.
 
     Parameters
     ----------
-    alpha : float or "auto", default="auto"
-        Strength of the penalty on ``couplings_``. "auto" sets it from the table's shape.
-    l1_ratio : float, default=0.0
-        Share of the penalty that is L1. Above 0, weak couplings are exactly zero.
-    zero_replacement : "auto", "per_part", float, array-like or mapping, default="auto"
-        The share that a zero is given, in ``fit`` and in scoring; the row's other parts shrink
-        to make room. "auto" is 0.65 times the smallest positive share seen in ``fit``, and
-        "per_part" 0.65 times each part's own, which suits detection limits. For the other
-        forms, see :class:`~skcompo.preprocessing.ZeroReplacer`. It moves the score by itself,
-        so never tune it by ``score``.
-    tol : float, default=1e-6
-        Tolerance of the solver, in standard units.
-    max_iter : int, default=1000
-        Most iterations of the solver.
+    {penalty}
+    {table}
+    {solver}
 
     Attributes
     ----------
     location_ : ndarray of shape (n_parts,)
-        Mean of the centred log-ratios.
+        Mean of the centred log-ratios, at the mean of any covariates.
     covariance_ : ndarray of shape (n_parts, n_parts)
         Their regularised covariance. Its rows sum to 0.
     interactions_ : ndarray of shape (n_parts, n_parts)
         The curvature of trading one log-share against another: the counterpart of the max-ent K.
-    mean_ : ndarray of shape (n_parts,)
-        Mean share of each part in the data.
-    alpha_ : float
-        The penalty used.
-    zero_replacement_ : float or ndarray of shape (n_parts,)
-        The share given to zeros.
-    n_iter_ : int
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_parts,)
-        Only for a table whose column labels are all text.
+    {attributes}
+
+    References
+    ----------
+    Aitchison and Shen (1980). Logistic-normal distributions: some properties and uses.
+    Biometrika 67:261.
 
     Examples
     --------
@@ -73,124 +54,87 @@ class LogitNormalCompositional(CompositionalDensity):
     array([-1.5, -0.5,  0.5,  1.5])
     """
 
+    __doc__ = (__doc__ or "").format(**SHARED_DOCS)
     __module__ = "skcompo"
-
-    _auto_ridge, _auto_lasso = 2.0, 1.0
 
     def __init__(
         self,
         alpha: float | str = "auto",
         *,
         l1_ratio: float = 0.0,
-        zero_replacement: Setting = "auto",
+        counts: bool | str = "auto",
+        detection_limit: Any = "auto",
+        nan_policy: str = "raise",
+        covariates: Any = None,
+        blocks: Any = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
-        self.zero_replacement = zero_replacement
+        self.counts = counts
+        self.detection_limit = detection_limit
+        self.nan_policy = nan_policy
+        self.covariates = covariates
+        self.blocks = blocks
         self.tol = tol
         self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
-    @property
-    def couplings_(self) -> Floats:
-        """The network of direct links, without unit. Positive means that two parts rise together.
+    def _choose_power(self, table: ObservedTable) -> float:
+        return 0.0
 
-        Of shape (n_parts, n_parts). Zeros count as unknown shares below a detection limit, not as
-        their replacement. That takes a second fit, which is made when this is first read.
-        """
-        check_is_fitted(self)
-        couplings, converged = self._network.result()
-        if not converged:
-            warn_unconverged(self)
-        return couplings
+    def _fitted_power(self) -> float:
+        return 0.0
 
-    def __getstate__(self) -> dict[str, Any]:
-        if hasattr(self, "_network"):
-            self._network.result()  # So that a saved model holds the couplings, and not the table.
-        return super().__getstate__()
-
-    def _fit(self, shares: Floats, weights: Floats | None) -> bool:
-        self.zero_replacement_ = learn_replacement(shares, self.zero_replacement, part_labels(self))
-        replaced, ties = self._replace(shares, weights)
-        scatter = log_ratio_scatter(np.log(replaced), weights)
-        if self.alpha_ == 0 and scatter.is_singular(scale=10.0):
-            self._refuse_unpenalised(shares)
-        solve = self._solver(shares, weights)
-        self._gaussian = gaussian = solve(floor_log_ratios(scatter, replaced, ties.tied, weights))
-        self.location_, self.covariance_ = scatter.mean, gaussian.root @ gaussian.root.T
-        self.interactions_ = interactions_of(gaussian.whitener.T @ gaussian.whitener)
-        self.mean_, self.n_iter_ = np.average(shares, axis=0, weights=weights), gaussian.n_iter
-        if ties.undetected is None or not has_couplings(shares.shape[1]):
-            self._network = _Network((gaussian.couplings, True))
-        else:
-            self._network = _Network(partial(_solve_network, solve, replaced, ties, weights))
-        return gaussian.converged
-
-    def _fit_network(self, shares: Floats, weights: Floats | None = None) -> tuple[Floats, bool]:
-        solve = self._solver(shares, weights)
-        return _solve_network(solve, *self._replace(shares, weights), weights)
-
-    def _floored_scatter(self, shares: Floats) -> Scatter:
-        return _network_scatter(*self._replace(shares, None), None)
-
-    def _replace(self, shares: Floats, weights: Floats | None) -> tuple[Floats, Ties]:
-        replacement = getattr(self, "zero_replacement_", None)
-        if replacement is None:
-            replacement = learn_replacement(shares, self.zero_replacement)
-        replaced = replace_zeros(shares, replacement)
-        return replaced, find_ties(replaced, weights, None if replaced is shares else shares == 0)
-
-    def _solver(self, shares: Floats, weights: Floats | None) -> Callable[[Scatter], Precision]:
-        alpha = self._penalty(shares, weights)
-        return partial(
-            fit_precision, alpha=alpha, l1_ratio=self.l1_ratio, tol=self.tol, max_iter=self.max_iter
+    def _fit_density(self, table: UserTable, model: AmountModel) -> bool:
+        network, weights, membership = model.network, model.level_weights, model.table.membership
+        self.location_ = model.coef[0] - membership @ (model.coef[0] @ weights)
+        self.covariance_ = network.ratio_covariance(weights)
+        self._precision, self._log_constant = (
+            network.ratio_precision().dense,
+            network.log_normaliser(),
         )
+        self._root = np.linalg.cholesky(network.correlation)
+        self._root *= network.sd[:, None]
+        self.interactions_ = interactions_of(self._precision)
+        self.__dict__.pop("zero_replacement_", None)
+        return True
 
-    def _log_density(self, shares: Floats) -> Floats:
-        log_shares = np.log(replace_zeros(shares, self.zero_replacement_))
-        n_parts = shares.shape[1]
-        totals = np.einsum("ij->i", log_shares)
-        log_shares -= totals[:, None] / n_parts
-        log_shares -= self.location_
-        z = log_shares @ self._gaussian.whitener.T
-        log_normal = -0.5 * (np.vecdot(z, z) + (n_parts - 1) * np.log(2 * np.pi))
-        # From N - 1 centred log-ratios to N - 1 shares, volumes change by N times their product.
-        return log_normal - self._gaussian.log_volume - np.log(n_parts) - totals
+    def _read_new_table(
+        self, X: Table, sample_weight: ArrayLike | None = None
+    ) -> tuple[UserTable, ObservedTable]:
+        table, observed = super()._read_new_table(X, sample_weight)
+        # A model saved by 0.1.0 is a model of replaced rows.
+        if hasattr(self, "zero_replacement_"):
+            shares = replace_zeros(observed.entries.values, self.zero_replacement_)
+            observed = replace(observed, entries=Entries.exact(shares))
+        return table, observed
+
+    def _typical_logs(self) -> Floats:
+        return self.location_
+
+    def _prior(self) -> Prior:
+        membership, slope = self._reader.membership, np.zeros_like(self.location_)
+        precision = CorrectedMatrix.of(self._precision)
+        return Prior(0.0, membership, membership / membership.sum(axis=0), precision, slope)
+
+    def _log_normaliser(self) -> float:
+        return self._log_constant
+
+    def _deviation_moments(self) -> tuple[Floats, Floats]:
+        return np.zeros_like(self.location_), self.covariance_
+
+    def _log_density(self, shares: Floats, effects: Floats | None) -> Floats:
+        x = np.log(shares)
+        log_products = np.einsum("ij->i", x)
+        x -= self.location_ if effects is None else self.location_ + effects
+        x -= np.einsum("ij->i", x)[:, None] / x.shape[1]  # A large level would cost digits.
+        return -0.5 * np.vecdot(x @ self._precision, x) - self._log_constant - log_products
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        root = self._gaussian.root
-        return softmax(self.location_ + rng.standard_normal((n_samples, root.shape[1])) @ root.T, 1)
-
-
-@stored_record("deferred network")
-@dataclass
-class _Network:
-    """Couplings and their convergence, put off until needed: a search by score never reads them."""
-
-    state: tuple[Floats, bool] | Callable[[], tuple[Floats, bool]]
-
-    def result(self) -> tuple[Floats, bool]:
-        state = self.state
-        if callable(state):
-            with one_blas_thread():
-                self.state = state = state()
-        return state
-
-
-def _solve_network(
-    solve: Callable[[Scatter], Precision], shares: Floats, ties: Ties, weights: Floats | None
-) -> tuple[Floats, bool]:
-    gaussian = solve(_network_scatter(shares, ties, weights))
-    return gaussian.couplings, gaussian.converged
-
-
-def _network_scatter(shares: Floats, ties: Ties, weights: Floats | None) -> Scatter:
-    """The floored scatter of the log-ratios, with the undetected shares taken as unknown."""
-    undetected, tied = ties
-    if undetected is None or tied is None:
-        scatter = log_ratio_scatter(np.log(shares), weights)
-    else:
-        scatter = censored_scatter(shares, undetected, weights)
-        tied = None if tied is undetected else tied & ~undetected
-    return floor_log_ratios(scatter, shares, tied, weights)
+        normals = rng.standard_normal((n_samples, self._root.shape[1]))
+        return softmax(self.location_ + normals @ self._root.T, axis=1)

@@ -1,7 +1,9 @@
 """The maximum-entropy density of a composition, given its means and covariances."""
 
 import warnings
-from typing import Self
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,84 +11,84 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._density.base import CompositionalDensity
+from skcompo._density.base import SHARED_DOCS, CompositionalDensity, is_auto
 from skcompo._density.family.density import Density
 from skcompo._density.family.exponent import Exponent, interactions_of
+from skcompo._density.family.powered import PoweredDensity
 from skcompo._density.fitting import methods
-from skcompo._density.fitting.methods import Fit, Problem
-from skcompo._density.fitting.precision import couplings_of
+from skcompo._density.fitting.methods import ExactRows, MaxEntFit
+from skcompo._density.fitting.model import AmountModel, SolverOptions
+from skcompo._density.fitting.penalty import refuse_unpenalised
+from skcompo._density.fitting.power import choose_power
+from skcompo._density.fitting.precision import has_couplings
+from skcompo._density.fitting.scatter import Scatter
 from skcompo._density.fitting.verdict import reproduces
-from skcompo._density.observation.scatter import Scatter, floor_shares, share_scatter
-from skcompo._utils.amounts import part_names
+from skcompo._density.observation.entries import ObservedTable
+from skcompo._density.observation.few_counts import average_over_draws, propagation_errors
+from skcompo._density.observation.measurement import LIMIT_FRACTION
+from skcompo._density.observation.posterior import Prior
+from skcompo._density.reading import TableReader, UserTable
+from skcompo._utils.amounts import close_rows, part_names
 from skcompo._utils.blas import one_blas_thread
 from skcompo._utils.columns import find_each
+from skcompo._utils.fitting import make_generator
 from skcompo._utils.tables import column_labels
 from skcompo._utils.typing import Floats, Seed, Table
 from skcompo.exceptions import PoorFitWarning
 
-_METHODS = {
-    "auto": methods.by_either,
-    "pseudolikelihood": methods.by_pseudolikelihood,
-    "likelihood": methods.by_likelihood,
-}
+_METHODS = ("auto", "pseudolikelihood", "likelihood")
+# Below this power, ``u`` differs so little between rows that rounding shows.
+_SMALLEST_POWER = 1e-6
 
 
 class CompositionalMaxEnt(CompositionalDensity):
-    """The density ``exp(h·s + s'Ks / 2) / Z`` on the simplex, which shows how parts interact.
+    """The density ``exp(h·u + u'Ku / 2) / Z`` on the simplex, and the network of its parts.
 
-    Of all densities with the data's means and covariances it assumes the least. It needs no
-    logarithms, so zeros are ordinary values. The model is that of Weistuch, Zhu, Deasy and
-    Tannenbaum (2022), BMC Bioinformatics 23:449.
+    Of all densities with the data's means and covariances of u, it assumes the least. u is the
+    shares raised to ``power`` and closed again. At power 1 this is the model of Weistuch et al.,
+    and towards 0 it becomes the logit-normal. Powers in between follow long tails and still reach
+    down to zero, as real counts do.
 
     Parameters
     ----------
-    alpha : float or "auto", default="auto"
-        Strength of the penalty on ``couplings_``. "auto" sets it from the table's shape.
-        With three parts or fewer there are no couplings to penalise.
-    l1_ratio : float, default=0.0
-        Share of the penalty that is L1. Above 0, weak couplings are exactly zero.
-    method : {"auto", "pseudolikelihood", "likelihood"}, default="auto"
-        "pseudolikelihood" is the published estimator. It can find several peaks, but on tables
-        with zeros or long tails its density misses the data. "likelihood" fits the best density
-        with one peak, which has the data's means. "auto" keeps the first if it reproduces
-        the data's means and spreads, and otherwise uses the second.
+    {penalty}
+    power : float or "auto", default="auto"
+        Above 0, and at most 1. "auto" takes the likeliest of 1, 1/2, ... 1/64, and keeps 1 unless
+        that is clearly beaten.
+    {table}
+    method : {{"auto", "pseudolikelihood", "likelihood"}}, default="auto"
+        "pseudolikelihood" is the published estimator: power 1, with every row taken as exact. It
+        can find several peaks, but on tables with zeros or long tails its density misses the
+        data. "likelihood" fits the best density with one peak. "auto" keeps the first where it
+        applies and reproduces the data's means and spreads, and otherwise uses the second.
     reference : "auto", int or str, default="auto"
         Label or position of the part that the others trade against in the pseudolikelihood.
         "auto" takes a wide and seldom absent one, whatever the order of the columns.
-    tol : float, default=1e-6
-        Tolerance of the solvers, in standard units.
-    max_iter : int, default=1000
-        Most iterations of each solver.
-    n_jobs : int, optional
-        Cores for the per-part fits and for sampling. The result does not depend on it.
     random_state : int, Generator, RandomState or None, default=0
         Seeds the Monte Carlo steps that fitting and normalising need near the boundary.
-    verbose : int, default=0
-        Above 0, show a progress bar (needs tqdm).
+    {solver}
 
     Attributes
     ----------
+    power_ : float
+        The power used. ``fields_`` and ``interactions_`` describe u, which depends on it.
     fields_ : ndarray of shape (n_parts,)
         h. The last is 0.
     interactions_ : ndarray of shape (n_parts, n_parts)
         K: symmetric, with a zero diagonal. It mostly reflects how stiff the two parts are by
-        themselves; for a network, use ``couplings_``.
-    couplings_ : ndarray of shape (n_parts, n_parts)
-        The network of direct links, without unit. Positive means that two parts rise together.
+        themselves; for a network, use ``partial_correlations_``.
     influence_ : ndarray of shape (n_parts,)
         The softmax of ``fields_``.
-    mean_ : ndarray of shape (n_parts,)
-        Mean share of each part in the data (after :meth:`from_parameters`, in the model).
     method_ : str or None
         The method that gave this fit. None after :meth:`from_parameters`.
-    alpha_ : float
-        The penalty used.
     reference_ : int
         Position of the reference part.
-    n_iter_ : int
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_parts,)
-        Only for a table whose column labels are all text.
+    {attributes}
+
+    References
+    ----------
+    Weistuch, Zhu, Deasy and Tannenbaum (2022). The maximum entropy principle for compositional
+    data. BMC Bioinformatics 23:449.
 
     Examples
     --------
@@ -94,13 +96,12 @@ class CompositionalMaxEnt(CompositionalDensity):
     >>> from skcompo import CompositionalMaxEnt
     >>> rivals = CompositionalMaxEnt.from_parameters(np.zeros(3), -6 * (1 - np.eye(3)))
     >>> model = CompositionalMaxEnt().fit(rivals.sample(20_000, random_state=0))
-    >>> model.interactions_[0].round()
-    array([ 0., -6., -6.])
+    >>> model.power_, model.interactions_[0].round()
+    (1.0, array([ 0., -6., -6.]))
     """
 
+    __doc__ = (__doc__ or "").format(**SHARED_DOCS)
     __module__ = "skcompo"
-
-    _auto_ridge, _auto_lasso = 30.0, 4.0
     # The data of a pseudolikelihood fit that the user chose, to check the density against.
     _unchecked_data: Scatter | None
 
@@ -109,54 +110,73 @@ class CompositionalMaxEnt(CompositionalDensity):
         alpha: float | str = "auto",
         *,
         l1_ratio: float = 0.0,
+        power: float | str = "auto",
+        counts: bool | str = "auto",
+        detection_limit: Any = "auto",
+        nan_policy: str = "raise",
+        covariates: Any = None,
+        blocks: Any = None,
         method: str = "auto",
         reference: int | str = "auto",
+        random_state: Seed = 0,
         tol: float = 1e-6,
         max_iter: int = 1000,
         n_jobs: int | None = None,
-        random_state: Seed = 0,
         verbose: int = 0,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.power = power
+        self.counts = counts
+        self.detection_limit = detection_limit
+        self.nan_policy = nan_policy
+        self.covariates = covariates
+        self.blocks = blocks
         self.method = method
         self.reference = reference
+        self.random_state = random_state
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
-        self.random_state = random_state
         self.verbose = verbose
 
     @classmethod
-    def from_parameters(cls, fields: ArrayLike, interactions: ArrayLike) -> Self:
-        """A model with a given h and K, ready to sample and score.
+    def from_parameters(
+        cls, fields: ArrayLike, interactions: ArrayLike, power: float = 1.0
+    ) -> Self:
+        """A model with a given h and K, ready to sample and to score measured rows.
 
         Parameters
         ----------
         fields : array-like of shape (n_parts,)
         interactions : array-like or DataFrame of shape (n_parts, n_parts)
             Symmetric. A DataFrame's column labels name the parts.
+        power : float, default=1.0
+            h and K describe the shares raised to this power and closed again.
 
         Returns
         -------
         model : CompositionalMaxEnt
             The same density in standard form: the diagonal of K is moved into the fields, and
-            these are shifted so that the last is 0. ``log_partition_`` belongs to that form.
+            these are shifted so that the last is 0. ``log_partition_`` belongs to that form. The
+            network is the one that an unpenalised fit to very many draws would give.
         """
         exponent = Exponent.from_parameters(*_read_parameters(fields, interactions))
-        model = cls()
-        model.n_features_in_, model._column_labels = (
-            len(exponent.centre),
-            column_labels(interactions),
-        )
+        _check_power(power)
+        model, n_parts = cls(power=power), len(exponent.centre)
+        model.n_features_in_, model._column_labels = n_parts, column_labels(interactions)
         model._covariate_columns = np.array([], dtype=np.intp)
         if all(isinstance(label, str) for label in model._column_labels or [None]):
             model.feature_names_in_ = part_names(model)
+        model._reader = TableReader.without_training(n_parts, exact=power == 1)
+        model.alpha_, model.counts_ = 0.0, False
+        model.coef_, model._term_means = np.empty((0, n_parts)), np.empty(0)
+        model.covariate_names_, model.n_iter_ = np.empty(0, dtype=object), 0
+        density = PoweredDensity(Density(exponent), float(power), model._reader.membership)
         with one_blas_thread():
-            density = Density(exponent)
-            couplings = couplings_of(exponent.stiffness, density.integral.sd)
-        model._store(Fit(density, couplings, None, 0, True), density.integral.mean)
-        model.alpha_, model.reference_ = 0.0, len(exponent.centre) - 1
+            model._store_density(MaxEntFit(density, None, 0, True), n_parts - 1)
+            model._store_network(methods.network_of(density))
+            model.mean_ = density.mean_shares()
         return model
 
     @property
@@ -164,103 +184,147 @@ class CompositionalMaxEnt(CompositionalDensity):
         """log Z for ``fields_`` and ``interactions_``. It is computed when first needed."""
         check_is_fitted(self)
         with one_blas_thread():
-            return self._density.integral.log_partition - self._last_corner
+            return self._powered.density.integral.log_partition - self._last_corner
 
     @property
     def log_partition_error_(self) -> float:
         """The estimated error of ``log_partition_``, and so of every score, in nats."""
         check_is_fitted(self)
         with one_blas_thread():
-            return self._density.integral.error
+            return self._powered.density.integral.error
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        if not is_auto(self.power):
+            _check_power(self.power)
         if not (isinstance(self.method, str) and self.method in _METHODS):
             raise ValueError(f"method must be one of {list(_METHODS)}, not {self.method!r}.")
-        if self.method == "pseudolikelihood" and self.l1_ratio > 0:
-            raise ValueError(
-                "method='pseudolikelihood' has only a ridge penalty. For a sparse network "
-                "(l1_ratio > 0), use method='auto' or method='likelihood'."
-            )
+        if self.method != "pseudolikelihood":
+            return
+        for setting, is_used in {
+            "a sparse network (l1_ratio > 0)": self.l1_ratio > 0,
+            "a power below 1": not is_auto(self.power) and self.power != 1,
+            "counts=True": not is_auto(self.counts) and self.counts,
+            "detection_limit": not is_auto(self.detection_limit),
+            "nan_policy='missing'": self.nan_policy == "missing",
+            "covariates": self.covariates is not None,
+            "blocks": self.blocks is not None,
+        }.items():
+            if is_used:
+                raise ValueError(
+                    "method='pseudolikelihood' is the published estimator, with only a ridge "
+                    f"penalty and exact rows. For {setting}, use method='auto'."
+                )
 
-    def _fit(self, shares: Floats, weights: Floats | None) -> bool:
-        reference = None
-        if not (isinstance(self.reference, str) and self.reference == "auto"):
-            names = part_names(self)
-            reference = int(find_each([self.reference], names, len(names), "reference")[0])
-        problem = self._pose(shares, weights, reference, self.n_jobs, self.verbose)
-        fit = _METHODS[self.method](problem)
-        if fit.diverging is not None and problem.alpha == 0:
-            raise ValueError(
-                "With alpha=0 the pseudolikelihood has no maximum, because the other parts tell "
-                f"exactly where part {part_names(self)[fit.diverging]!r} is zero. Regularise: use "
-                "alpha='auto' or a positive alpha."
-            )
-        self.reference_ = problem.reference
-        self._store(fit, problem.scatter.mean)
+    def _counts_setting(self) -> bool | None:
+        return False if self.method == "pseudolikelihood" else super()._counts_setting()
+
+    def _observe_for_fit(self, table: UserTable) -> ObservedTable:
+        # To the paper's model a zero is an ordinary value. An automatic limit that is all but 0
+        # keeps the data's means, and still gives a part that was never seen a mean of its own.
+        is_papers = self.method == "pseudolikelihood" or (
+            not is_auto(self.power) and self.power == 1
+        )
+        return table.observed(self._reader, LIMIT_FRACTION / 20 if is_papers else LIMIT_FRACTION)
+
+    def _given_alpha(self, table: ObservedTable) -> float | None:
+        if self.method == "pseudolikelihood" and is_auto(self.alpha):
+            return 30 * (table.n_parts / table.n_rows) ** 2
+        return super()._given_alpha(table)
+
+    def _choose_power(self, table: ObservedTable) -> float:
         if self.method == "pseudolikelihood":
-            self._unchecked_data = problem.floored
+            return 1.0
+        if not isinstance(self.power, str):
+            return float(self.power)
+        is_sparse = self.l1_ratio > 0 and has_couplings(table.n_parts)
+        return choose_power(table, allow_peaks=self.method == "auto" and not is_sparse)
+
+    def _fitted_power(self) -> float:
+        return self.power_
+
+    def _fit_density(self, table: UserTable, model: AmountModel) -> bool:
+        options = SolverOptions(self.tol, self.max_iter, self.n_jobs, self.verbose)
+        seed = int(make_generator(self.random_state).integers(2**32))
+        if self.method == "pseudolikelihood":
+            return self._fit_as_published(table, model, options, seed)
+        fit, reference = None, self._given_reference()
+        if self.method == "auto" and methods.suits_pseudolikelihood(model):
+            rows = ExactRows.of(model.expected_shares(), model.table.row_shares, reference)
+            fit, reference = (
+                methods.try_pseudolikelihood(rows, self.alpha_, options, seed),
+                rows.reference,
+            )
+        fit = fit or methods.by_likelihood(model, options, seed)
+        widest = int(np.argmax(self.mean_ * model.network.sd))
+        self._store_density(fit, widest if reference is None else reference)
         if 2 * fit.n_too_wide > len(self.mean_):
             warnings.warn(
-                "In most directions the data spread much further than a max-ent density can, as "
-                "is usual with long tails or clusters: its means are right but its spreads fall "
-                "short. Compare its held-out score with that of LogitNormalCompositional, with "
-                "one ZeroReplacer before both.",
+                f"In most directions the data spread much further than a max-ent density of power "
+                f"{model.power:g} can, as is usual with long tails or clusters. Its means are "
+                "right, but its spreads fall short. Use power='auto', or a smaller power.",
                 PoorFitWarning,
                 stacklevel=3,
             )
         return fit.converged
 
-    def _fit_network(self, shares: Floats, weights: Floats | None = None) -> tuple[Floats, bool]:
-        problem = self._pose(shares, weights, getattr(self, "reference_", None), 1, 0)
-        method = getattr(self, "method_", self.method)
-        if method == "pseudolikelihood" and self.l1_ratio == 0:
-            fit = methods.by_pseudolikelihood(problem)
-            return fit.couplings, fit.converged
-        return problem.gaussian.couplings, problem.gaussian.converged
+    def _fit_as_published(
+        self, table: UserTable, model: AmountModel, options: SolverOptions, seed: int
+    ) -> bool:
+        entries = model.table.entries
+        shares = entries.values if entries.are_exact else close_rows(table.counted_amounts())
+        rows = ExactRows.of(shares, model.table.row_shares, self._given_reference())
+        stand_in = methods.model_scatter(model) if rows.scatter.is_singular() else None
+        if self.alpha_ == 0 and stand_in is not None:
+            refuse_unpenalised(model.table)
+        fit = methods.by_pseudolikelihood(rows, self.alpha_, options, seed, stand_in)
+        if fit.diverging is not None and self.alpha_ == 0:
+            raise ValueError(
+                "With alpha=0 the pseudolikelihood has no maximum, because the other parts tell "
+                f"exactly where part {part_names(self)[fit.diverging]!r} is zero. Regularise: use "
+                "alpha='auto' or a positive alpha."
+            )
+        self._store_density(fit, rows.reference)
+        self._reader = replace(self._reader, scores_exactly=True)
+        self._unchecked_data = stand_in or rows.scatter
+        return fit.converged
 
-    def _floored_scatter(self, shares: Floats) -> Scatter:
-        return floor_shares(share_scatter(shares, None), shares, None)
+    def _given_reference(self) -> int | None:
+        if is_auto(self.reference):
+            return None
+        n_parts = len(self.mean_)
+        return int(find_each([self.reference], part_names(self), n_parts, "reference")[0])
 
-    def _pose(
-        self,
-        shares: Floats,
-        weights: Floats | None,
-        reference: int | None,
-        n_jobs: int | None,
-        verbose: int,
-    ) -> Problem:
-        problem = Problem(
-            shares,
-            weights,
-            alpha=self._penalty(shares, weights),
-            l1_ratio=self.l1_ratio,
-            chosen_reference=reference,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            random_state=self.random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        if problem.alpha == 0 and problem.is_singular:
-            self._refuse_unpenalised(shares)
-        return problem
-
-    def _store(self, fit: Fit, mean: Floats) -> None:
-        exponent = fit.density.exponent
+    def _store_density(self, fit: MaxEntFit, reference: int) -> None:
+        exponent = fit.density.density.exponent
         corners = exponent.corner_heights()
         # With a zero diagonal, h_i is the exponent at corner i.
         self.fields_, self._last_corner = corners - corners[-1], float(corners[-1])
         self.interactions_ = interactions_of(exponent.stiffness)
         self.influence_ = softmax(self.fields_)
-        self.couplings_, self.mean_ = fit.couplings, mean
-        self.method_, self.n_iter_ = fit.method, fit.n_iter
-        self._density = fit.density
-        self._unchecked_data = None
+        self.power_, self.method_, self.reference_ = fit.density.power, fit.method, reference
+        self.n_iter_ = max(self.n_iter_, fit.n_iter)
+        self._powered, self._unchecked_data = fit.density, None
 
-    def _log_density(self, shares: Floats) -> Floats:
+    def _typical_logs(self) -> Floats:
+        return np.log(self._powered.density.exponent.centre) / self.power_
+
+    def _prior(self) -> Prior:
+        powered = self._powered
+        return Prior(
+            self.power_, powered.membership, powered.level_weights, *powered.quadratic_form()
+        )
+
+    def _log_normaliser(self) -> float:
+        centre = self._powered.density.exponent.centre
+        return self._powered.log_constant() - float(np.log(centre).sum())
+
+    def _deviation_moments(self) -> tuple[Floats, Floats]:
+        return self._powered.deviation_moments()
+
+    def _score_rows(self, table: ObservedTable) -> Floats:
         self._warn_if_off_the_data()
-        integral = self._density.integral
+        integral = self._powered.density.integral
         if integral.error > 0.1 + 0.01 * len(integral.mean):
             warnings.warn(
                 f"The normalising constant is uncertain by {integral.error:.2g} nats, and so is "
@@ -268,22 +332,34 @@ class CompositionalMaxEnt(CompositionalDensity):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return self._density.exponent(shares) - integral.log_partition
+        return super()._score_rows(table)
+
+    def _score_uncertain(self, table: ObservedTable) -> Floats:
+        scores, errors = super()._score_uncertain(table), propagation_errors(table, self.power_)
+        if len(rows := np.flatnonzero(errors)):
+            u, weights, _ = self._powered.density.weighted_draws(4000)
+            few, draws = table.take(rows), self._powered.to_shares(u)
+            averages, noise = average_over_draws(few, self._effects(few.terms), draws, weights)
+            scores[rows] = np.where(noise < errors[rows], averages, scores[rows])
+        return scores
+
+    def _log_density(self, shares: Floats, effects: Floats | None) -> Floats:
+        return self._powered.log_density(shares, effects)
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         self._warn_if_off_the_data()
-        draws, mixed = self._density.sample(n_samples, rng, self.n_jobs, self.verbose)
+        u, mixed = self._powered.density.sample(n_samples, rng, self.n_jobs, self.verbose)
         if not mixed:
             warnings.warn(
                 "The sampler could not explore the whole density, so the draws may be biased.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return draws
+        return self._powered.to_shares(u)
 
     def _warn_if_off_the_data(self) -> None:
         data = self._unchecked_data
-        if data is not None and not reproduces(self._density, data):
+        if data is not None and not reproduces(self._powered.density, data):
             warnings.warn(
                 "This pseudolikelihood density misses the means or spreads of its data, as is "
                 "usual with zeros or long tails. Its scores and draws say little about them: "
@@ -291,6 +367,16 @@ class CompositionalMaxEnt(CompositionalDensity):
                 PoorFitWarning,
                 stacklevel=4,
             )
+
+
+def _check_power(power: object) -> None:
+    if isinstance(power, bool) or not (
+        isinstance(power, Real) and _SMALLEST_POWER <= float(power) <= 1
+    ):
+        raise ValueError(
+            f"power must be 'auto' or a number from {_SMALLEST_POWER:g} to 1, not {power!r}. The "
+            "limit at 0 is LogitNormalCompositional."
+        )
 
 
 def _read_parameters(fields: Table, interactions: Table) -> tuple[Floats, Floats]:

@@ -1,16 +1,16 @@
 """Reading a user's table of amounts as compositions, with errors that name the fault."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from skcompo._utils.checks import check_amounts, check_columns_are_named
 from skcompo._utils.columns import find_columns
 from skcompo._utils.labels import as_objects
-from skcompo._utils.rows import read_weights
 from skcompo._utils.tables import (
     as_table,
     column_labels,
@@ -23,22 +23,9 @@ from skcompo._utils.typing import Floats, Integers, Table
 
 MAX_PARTS = 5000
 _BELOW_DETECTION = (
-    "If it means 'below the detection limit', set it to 0, and wherever zeros are replaced give "
-    "each part its own value: LogitNormalCompositional(zero_replacement='per_part') or "
-    "ZeroReplacer('per_part')."
+    "If it means 'below the detection limit', set it to 0, and give the density any limits that "
+    "you know as detection_limit."
 )
-
-
-def read_composition(
-    estimator: Any, X: Table, *, reset: bool, sample_weight: ArrayLike | None = None
-) -> tuple[Floats, Floats | None]:
-    """Validate a density's input, and return its rows closed to 1 and their weights.
-
-    The shares are a fresh C-ordered float64 array. ``reset`` is as in ``read_amounts``.
-    """
-    X = as_table(X)
-    amounts = read_amounts(estimator, X, reset=reset, min_rows=2, max_parts=MAX_PARTS)
-    return close_rows(amounts, X), read_weights(sample_weight, X)
 
 
 def read_amounts(
@@ -164,13 +151,31 @@ def part_names(estimator: Any) -> NDArray[np.object_]:
     return as_objects(labels)
 
 
+def input_names(transformer: Any, input_features: ArrayLike | None) -> list[str]:
+    """The names of a fitted transformer's input columns, for ``get_feature_names_out``."""
+    check_is_fitted(transformer)
+    n_columns, given = transformer.n_features_in_, input_features
+    if given is None:
+        given = transformer._column_labels or [f"x{k}" for k in range(n_columns)]
+    names = [str(name) for name in cast(Iterable[Any], given)]
+    if hasattr(transformer, "feature_names_in_") and names != list(transformer.feature_names_in_):
+        raise ValueError("input_features is not equal to feature_names_in_")
+    if len(names) != n_columns:
+        raise ValueError(
+            f"input_features should have length equal to number of features ({n_columns}), got "
+            f"{len(names)}"
+        )
+    return names
+
+
 def refuse_non_finite(numbers: Table, X: Table, columns: Integers | None = None) -> None:
     """Raise on NaN or infinity in dense or sparse ``numbers``, read from these columns of X."""
     for test, fault, cure in [
         (
             np.isnan,
             "NaN",
-            f"Use 0 if the part was absent; else drop or impute it. {_BELOW_DETECTION}",
+            "If the amount is not known, give the density nan_policy='missing', or fill it in with "
+            f"DensityImputer. Use 0 if the part was absent. {_BELOW_DETECTION}",
         ),
         (np.isinf, "infinity", "Correct that value, or drop the row."),
     ]:

@@ -233,7 +233,7 @@ def _refuse_covariates(
     amounts: Table, is_whole: Booleans, names: list[Hashable], X: Table, columns: Integers | None
 ) -> None:
     """Refuse columns that describe the samples: by name, by dtype, or as fractions among counts."""
-    cure = "Drop the column if it describes the samples."
+    cure = "If the column describes the samples, drop it, or name it in the density's covariates."
     for k in _named(_COVARIATE_NAME, names):
         raise ValueError(f"Column {names[k]!r} is not an amount. {cure} If it is, rename it.")
     if not is_whole.any():

@@ -207,31 +207,64 @@ def _pool(model: State, frequencies: Any) -> State:
 
 
 def _upgrade_maxent(state: State) -> None:
+    state["power"] = 1.0
+    _upgrade_density(state)
     if "_density" not in state:
         return
     # All but the normalising constant among the density's caches are quick to make again.
-    density, data = vars(state["_density"]), state["_unchecked_data"]
+    density, data = vars(state.pop("_density")), state["_unchecked_data"]
     integral = density.get("integral")
     if integral is not None:
         integral = _record_of_tuple("integral", "log_partition error mean sd", integral)
-    state["_density"] = {
+    record = {
         KIND_KEY: "maxent density",
         "exponent": _convert_records(density["exponent"]),
         "seed": density["seed"],
         "sites": density["_sites"],
         "known_integral": integral,
     }
+    membership = np.ones((len(state["mean_"]), 1))
+    state["power_"] = 1.0
+    state["_powered"] = _record_of_tuple(
+        "powered density", "density power membership", (record, 1.0, membership)
+    )
     if data is not None:
         data = {KIND_KEY: "scatter", "mean": data.mean, "covariance": data.covariance}
     state["_unchecked_data"] = data
 
 
 def _upgrade_logit_normal(state: State) -> None:
-    if "_gaussian" not in state:
+    """``zero_replacement_`` stays, and the model goes on scoring zeros as it did."""
+    del state["zero_replacement"]
+    state.update(n_jobs=None, verbose=0)
+    if "_gaussian" in state:
+        root, whitener, log_volume, *_ = state.pop("_gaussian")
+        ((state["couplings_"], _),) = state.pop("_network")
+        state["_root"], state["_precision"], n_parts = root, whitener.T @ whitener, len(root)
+        state["_log_constant"] = (
+            (n_parts - 1) * np.log(2 * np.pi) / 2 + log_volume + np.log(n_parts)
+        )
+    _upgrade_density(state)
+
+
+def _upgrade_density(state: State) -> None:
+    """A density of 0.1.0 took every row as exact, in one block and without covariates."""
+    state.update(counts=False, detection_limit="auto", nan_policy="raise")
+    state.update(covariates=None, blocks=None)
+    if "couplings_" not in state:
         return
-    fields = "root whitener log_volume couplings n_iter converged"
-    state["_gaussian"] = _record_of_tuple("precision", fields, state["_gaussian"])
-    state["_network"] = _record_of_tuple("deferred network", "state", state["_network"])
+    couplings = state["couplings_"]
+    zeros = np.zeros(len(couplings))
+    # The diagonal of the precision was not saved. This is exact for a part with a single link.
+    roots = np.sqrt(0.5 + np.sqrt(0.25 + np.sum(couplings**2, axis=1)))
+    state["partial_correlations_"] = couplings / np.outer(roots, roots)
+    state["coef_"], state["_term_means"] = np.empty((0, len(zeros))), np.empty(0)
+    state["counts_"], state["covariate_names_"] = False, np.empty(0, dtype=object)
+    state["_reader"] = _record_of_tuple(
+        "table reader",
+        "block_labels block_of_part measurements covariates scores_exactly",
+        ([None], zeros.astype(np.intp), [], [], True),
+    )
 
 
 # Each edits in place the state of the public class with this name, whether fitted or not.

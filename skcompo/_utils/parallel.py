@@ -69,6 +69,12 @@ def run_tasks(
         return list(results)
 
 
+def count_progress(most: int, verbose: int, description: str) -> Iterable[int]:
+    """Count from 1 to ``most``, for a loop that may end sooner. ``verbose`` shows the count."""
+    numbers = iter(range(1, most + 1))
+    return import_extra("tqdm.auto").tqdm(numbers, desc=description) if verbose else numbers
+
+
 def _run_task(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
     with one_blas_thread():  # A worker may have BLAS settings of its own.
         return function(*task)

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array, validate_data
 
+from skcompo._utils.extras import import_extra
 from skcompo._utils.labels import as_objects, fill_masked, is_gap, show_label
 from skcompo._utils.typing import Floats, Integers, Table
 
@@ -173,6 +174,20 @@ def take_column(X: Table, position: int) -> Any:
     if sparse.issparse(X):
         return to_dense(take_columns(X, np.array([position])))[:, 0]
     return _safe_indexing(X, int(position), axis=1)
+
+
+def with_columns(X: Table, columns: Integers, values: Floats) -> Table:
+    """A copy of a table in which the columns at these positions hold ``values`` instead."""
+    if hasattr(X, "iloc"):
+        pandas, others = import_extra("pandas"), np.delete(np.arange(X.shape[1]), columns)
+        new = pandas.DataFrame(values, X.index, X.columns[columns])
+        joined = pandas.concat([new, X.iloc[:, others]], axis=1)
+        return joined.iloc[:, np.argsort(np.append(columns, others))]
+    if is_frame(X):
+        return X.with_columns(type(X)(values, schema=column_names(X, columns), orient="row"))
+    table = to_dense(X).copy() if X.dtype.kind in "biuf" else X.astype(object)
+    table[:, columns] = values
+    return table
 
 
 def to_dense(numbers: Table) -> Floats:

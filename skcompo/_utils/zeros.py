@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skcompo._utils.columns import find_each
-from skcompo._utils.typing import Booleans, Floats
+from skcompo._utils.typing import Booleans, Floats, Integers
 
 Setting: TypeAlias = str | float | Mapping[Any, float] | ArrayLike
 Replacement: TypeAlias = float | Floats
@@ -41,16 +41,22 @@ def learn_replacement(
         }
         positions = find_each(given_shares, labels, len(replacement), "The zero replacement")
         replacement[positions] = [_read_share(share) for share in given_shares.values()]
+        _refuse_above_largest(shares, replacement, positions, labels)
         return replacement
     given = np.asarray(setting, dtype=object)
     if given.ndim == 0:
-        return _read_share(given.item())
+        share = _read_share(given.item())
+        with_zeros = np.flatnonzero(shares.min(axis=0) == 0)
+        _refuse_above_largest(shares, np.full(shares.shape[1], share), with_zeros, labels)
+        return share
     if given.shape != shares.shape[1:]:
         raise ValueError(
             f"The zero replacement has shape {given.shape}, but X has {shares.shape[1]} parts. "
             "Pass one share for each, or a mapping from column labels to shares."
         )
-    return np.array([_read_share(share) for share in given])
+    replacement = np.array([_read_share(share) for share in given])
+    _refuse_above_largest(shares, replacement, np.flatnonzero(shares.min(axis=0) == 0), labels)
+    return replacement
 
 
 def replace_zeros(shares: Floats, replacement: Replacement) -> Floats:
@@ -76,17 +82,31 @@ def smallest_shares(shares: Floats) -> Floats:
     return np.where(smallest < np.inf, smallest, smallest.min())
 
 
-def row_minima(shares: Floats) -> tuple[Floats, Booleans]:
+def _row_minima(shares: Floats) -> tuple[Floats, Booleans]:
     """Each row's smallest positive share, and which entries have it."""
     positive = np.where(shares > 0, shares, np.inf)
     smallest = positive.min(axis=1)
     return smallest, positive <= SAME * smallest[:, None]
 
 
-def are_counts(at_minimum: Booleans, weights: Floats | None = None) -> bool:
+def _are_counts(at_minimum: Booleans) -> bool:
     """Whether rows that have zeros are counts, where several parts are often seen just once."""
-    # Just over a quarter, so that rounding in the weights cannot decide.
-    return bool(np.average(at_minimum.sum(axis=1) > 1, weights=weights) > 0.251)
+    return bool(np.mean(at_minimum.sum(axis=1) > 1) > 0.25)
+
+
+def _refuse_above_largest(
+    shares: Floats, replacement: Floats, parts: Integers, labels: list[Hashable] | None
+) -> None:
+    """A zero that is given more than its part ever shows was meant in another unit."""
+    largest = shares[:, parts].max(axis=0)
+    if (too_high := (replacement[parts] > largest) & (largest > 0)).any():
+        part = int(parts[too_high.argmax()])
+        raise ValueError(
+            f"The replacement for part {labels[part] if labels else part!r} is the share "
+            f"{replacement[part]:g}, above the part's largest, {largest[too_high.argmax()]:.3g}. "
+            "Give it as a share of the row: 0.002 for 0.2%. For limits in the table's own unit, "
+            "use a density's detection_limit, or DensityImputer."
+        )
 
 
 def _read_share(share: object) -> float:
@@ -107,11 +127,11 @@ def _warn_if_limits_differ(shares: Floats, limits: Floats, labels: list[Hashable
     if not zeros.any():
         return
     with_zeros = shares.min(axis=1) == 0
-    smallest, at_minimum = row_minima(shares[with_zeros])
+    smallest, at_minimum = _row_minima(shares[with_zeros])
     # In a shallow sample a common part can be missed, but so is everything smaller.
     resolution = np.max(zeros[with_zeros] * smallest[:, None], axis=0)
     far = high[(resolution > 0) & (limits[high] > 30 * resolution)]
-    if far.size and not are_counts(at_minimum):
+    if far.size and not _are_counts(at_minimum):
         part = int(far[limits[far].argmax()])
         warnings.warn(
             f"Zeros are replaced by the share {_FRACTION_OF_LIMIT * limits.min():.2g}, but part "

@@ -21,6 +21,7 @@ def make_maxent(
     strength: float = 0.9,
     spread: float = 0.3,
     unevenness: float = 0.5,
+    power: float = 1.0,
     depth: int | None = None,
     random_state: Seed = None,
 ) -> Bunch:
@@ -47,6 +48,9 @@ def make_maxent(
         near the boundary the data lie: at 0.2 no share comes close to 0, and at 1 many do.
     unevenness : float, default=0.5
         Standard deviation of the logarithms of the typical shares; 0 makes them equal.
+    power : float, default=1.0
+        The Gaussian is on the shares raised to this power and closed again. Smaller powers give
+        longer tails, and a ``spread`` of 1 or 2 then resembles real counts.
     depth : int, default=None
         If given, ``data`` holds multinomial counts with this total in each row.
     random_state : int, Generator or RandomState, default=None
@@ -59,7 +63,7 @@ def make_maxent(
         - ``proportions``, the same shape: the compositions before counting.
         - ``adjacency``, shape (n_parts, n_parts): True where two parts interact directly.
         - ``network``, the same shape: the partial correlations of the Gaussian. A good
-          ``couplings_`` has their zeros and their signs.
+          ``partial_correlations_`` has their zeros and their signs.
         - ``fields`` and ``interactions``: the true h and K.
 
     See Also
@@ -76,7 +80,10 @@ def make_maxent(
     _check_table(n_samples, spread, depth)
     rng = make_generator(random_state)
     network, correlation, shares = _draw_truth(n_parts, graph, n_edges, strength, unevenness, rng)
-    scale = spread * shares
+    check_scalar(power, "power", Real, min_val=0, max_val=1, include_boundaries="right")
+    if power < 1:
+        shares = shares**power / np.sum(shares**power)
+    scale = power * spread * shares
     precision = np.linalg.inv(correlation) / np.outer(scale, scale)
     precision = (precision + precision.T) / 2
     # On the simplex s_i² = s_i - Σ_j≠i s_i s_j, which moves the diagonal into h and K.
@@ -84,7 +91,7 @@ def make_maxent(
     interactions = own + own[:, None] - precision
     fields = precision @ shares - own
     fields -= fields[-1]
-    model = CompositionalMaxEnt.from_parameters(fields, interactions)
+    model = CompositionalMaxEnt.from_parameters(fields, interactions, power)
     table = _observe(np.asarray(model.sample(n_samples, random_state=rng)), network, depth, rng)
     table.update(fields=fields, interactions=interactions)
     return table
@@ -105,8 +112,8 @@ def make_logit_normal(
     """Draw compositions from a logit-normal density whose direct interactions are known.
 
     Log abundances are Gaussian with a sparse precision matrix, and the abundances are closed.
-    The parameters are those of :func:`make_maxent`, and one seed gives both the same network.
-    Only ``spread`` differs: here it is the standard deviation of each log abundance.
+    The parameters are those of :func:`make_maxent`, without ``power``, and one seed gives both
+    the same network. Here ``spread`` is the standard deviation of each log abundance.
 
     Returns
     -------

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._utils.amounts import part_labels, part_names, read_amounts
+from skcompo._utils.amounts import input_names, part_labels, read_amounts
 from skcompo._utils.columns import KEEPING_LABELS
 from skcompo._utils.fitting import all_or_nothing
 from skcompo._utils.storage import Stored
@@ -87,17 +87,7 @@ class PartsTransformer(Stored, TransformerMixin, BaseEstimator):
         names : ndarray of str objects, of shape (n_features_out,)
             One name for each output column.
         """
-        check_is_fitted(self)
-        given = part_names(self) if input_features is None else np.asarray(input_features, object)
-        names = [str(name) for name in given]
-        if hasattr(self, "feature_names_in_") and names != list(self.feature_names_in_):
-            raise ValueError("input_features is not equal to feature_names_in_")
-        if len(names) != self.n_features_in_:
-            raise ValueError(
-                "input_features should have length equal to number of features "
-                f"({self.n_features_in_}), got {len(names)}"
-            )
-        return np.array(self._name_outputs(names), dtype=object)
+        return np.array(self._name_outputs(input_names(self, input_features)), dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

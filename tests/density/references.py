@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, gammaln, logsumexp, softmax
 
 
 def exponent(shares, h, K):
@@ -71,3 +71,24 @@ def metropolis(h, K, starts, n_sweeps, rng):
             states[i] += steps
             states[j] -= steps
     return states.T
+
+
+def logistic_grid(n_parts, n_nodes):
+    """As ``simplex_grid``, with points that crowd towards the sides, where a density may soar."""
+    t, step = np.linspace(-3.2, 3.2, n_nodes, retstep=True)
+    cuts, rests = expit(np.pi * np.sinh(t)), expit(-np.pi * np.sinh(t))
+    weights = step * np.pi * np.cosh(t) * cuts * rests
+    points, log_weights = np.ones((1, 1)), np.zeros(1)
+    for _ in range(n_parts - 1):
+        node = np.tile(np.arange(n_nodes), len(points))
+        points, log_weights = np.repeat(points, n_nodes, axis=0), np.repeat(log_weights, n_nodes)
+        rest = points[:, -1]
+        log_weights += np.log(rest * weights[node])
+        points = np.column_stack([points[:, :-1], rest * cuts[node], rest * rests[node]])
+    return points, log_weights
+
+
+def count_scores(counts, draws):
+    """The log of a density's mean under Dirichlet(counts + 1), from draws of the density."""
+    constants = gammaln(counts.sum(axis=1) + counts.shape[1]) - gammaln(counts + 1).sum(axis=1)
+    return logsumexp(counts @ np.log(draws + 1e-300).T, axis=1) - np.log(len(draws)) + constants

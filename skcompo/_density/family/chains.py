@@ -8,7 +8,7 @@ from skcompo._density.family.propagation import Peak
 from skcompo._density.family.proposal import Mixture
 from skcompo._utils.typing import Floats, Integers
 
-_MOST_STEPS = 300
+MOST_STEPS = 300
 
 
 class Chains:
@@ -46,10 +46,10 @@ class Chains:
                 accepted = gains > -rng.standard_exponential(len(states))
                 states[accepted] = offers[accepted]
 
-    def forget(self, states: Floats, rng: np.random.Generator) -> int | None:
+    def estimate_mixing_steps(self, states: Floats, rng: np.random.Generator) -> int | None:
         """Advance until no part's correlation with its start is above 0.25; None if too slow."""
         start = self._watched(states)
-        for n_steps in range(1, _MOST_STEPS + 1):
+        for n_steps in range(1, MOST_STEPS + 1):
             self.advance(states, 1, rng)
             if np.mean(start * self._watched(states), axis=0).max() < 0.25:
                 return n_steps

@@ -28,38 +28,29 @@ def invert_triangle(factor: Floats) -> Floats:
 
 def invert_factored(factor: Floats) -> Floats:
     """The inverse of the matrix that has this Cholesky factor."""
-    inverse = invert_triangle(factor)
-    return inverse.T @ inverse
+    lower = lapack.dpotri(factor, lower=True)[0].T
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
+
+
+def invert_positive(matrix: Floats) -> tuple[Floats, float]:
+    """The inverse of a positive definite matrix, and the log determinant of the matrix."""
+    factor = cholesky(matrix)
+    if factor is None:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return invert_factored(factor), log_determinant(factor)
 
 
 def log_determinant(factor: Floats) -> float:
     return 2 * float(np.log(factor.diagonal()).sum())
 
 
-class Hyperplane:
-    """Orthonormal coordinates on the plane perpendicular to a positive vector.
-
-    They come from one Householder reflection, so that changing basis costs O(N²).
-    """
-
-    def __init__(self, normal: Floats) -> None:
-        self.normal = normal / np.linalg.norm(normal)
-        self._mirror = self.normal.copy()
-        self._mirror[-1] += 1
-        self._mirror /= np.sqrt(self._mirror[-1])
-
-    def restrict(self, matrix: Floats) -> Floats:
-        """A symmetric N x N matrix in the plane's N - 1 coordinates."""
-        image = matrix @ self._mirror
-        image -= self._mirror * (self._mirror @ image / 2)
-        cross = np.outer(self._mirror[:-1], image[:-1])
-        return matrix[:-1, :-1] - (cross + cross.T)
-
-    def embed(self, vectors: Floats) -> Floats:
-        """Columns in the plane's coordinates, as vectors of length N."""
-        embedded = np.outer(-self._mirror, self._mirror[:-1] @ vectors)
-        embedded[:-1] += vectors
-        return embedded
+def add_to_diagonal(matrix: Floats, values: Floats | float) -> Floats:
+    """A new matrix."""
+    result = matrix.copy()
+    result.flat[:: len(result) + 1] += values
+    return result
 
 
 def extrapolate(points: Floats, residuals: Floats, caution: float = 1e-12) -> Floats:

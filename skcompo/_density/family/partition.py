@@ -66,7 +66,7 @@ def by_bridge(chains: Chains, draws: Weighted, guess: float, seed: int) -> Integ
     """
     rng = np.random.default_rng(seed)
     states = resample(draws, _N_CHAINS, rng)
-    n_steps = chains.forget(states, rng)
+    n_steps = chains.estimate_mixing_steps(states, rng)
     snapshots = []
     chains.advance(states, n_steps or 0, rng)
     for _ in range(4):

@@ -21,7 +21,7 @@ _MOST_NEWTON_STEPS = 300
 
 @dataclass(frozen=True)
 class Peak:
-    """The density with each boundary replaced by ``exp(-pressure x - site x² / 2)``.
+    """The density with each boundary replaced by ``exp(-site_slope x - site x² / 2)``.
 
     Here x is the part's deviation from ``mean``, and the result is Gaussian.
     """
@@ -30,7 +30,7 @@ class Peak:
     mean: Floats
     covariance: Floats
     sites: Floats
-    pressures: Floats
+    site_slopes: Floats
     log_volume: float  # Half the log determinant of the covariance of the first N - 1 parts.
 
     @cached_property
@@ -48,7 +48,7 @@ class Peak:
     @cached_property
     def marginals(self) -> Moments:
         """Each part's density, in SDs from the mean, with its site undone and its boundary back."""
-        slopes, low = self.pressures * self.sd, np.maximum(-self.mean / self.sd, -40)
+        slopes, low = self.site_slopes * self.sd, np.maximum(-self.mean / self.sd, -40)
         return interval_moments(slopes, -self.cavities / 2, low, 40.0)
 
     @cached_property
@@ -64,7 +64,7 @@ class Peak:
     def log_mass(self) -> float:
         """The log integral over this peak: its entropy plus its mean exponent."""
         moments, gaussian = self.marginals, 0.5 * np.log(2 * np.pi * np.e)
-        mean_exponents = self.pressures * self.sd * moments.mean
+        mean_exponents = self.site_slopes * self.sd * moments.mean
         mean_exponents -= self.cavities / 2 * (moments.variance + moments.mean**2)
         entropy = self.log_volume + (moments.log_integral - mean_exponents).sum() - gaussian
         # tr(stiffness covariance), from the identity that the two precisions sum to the inverse.
@@ -86,7 +86,7 @@ class Peak:
         return float(third + fourth), float(abs(third) + abs(fourth) + unfinished)
 
 
-def make_peak(exponent: Exponent, mean: Floats, sites: Floats, pressures: Floats) -> Peak | None:
+def make_peak(exponent: Exponent, mean: Floats, sites: Floats, site_slopes: Floats) -> Peak | None:
     """The Gaussian with these sites, or None if it has no maximum."""
     factor, pivot = _factorise(exponent.stiffness, sites)
     if factor is None:
@@ -98,7 +98,7 @@ def make_peak(exponent: Exponent, mean: Floats, sites: Floats, pressures: Floats
     covariance[pivot, pivot] = totals.sum()
     if not covariance[pivot, pivot] > 0:
         return None
-    return Peak(exponent, mean, covariance, sites, pressures, -log_determinant(factor) / 2)
+    return Peak(exponent, mean, covariance, sites, site_slopes, -log_determinant(factor) / 2)
 
 
 def at_summit(exponent: Exponent, summit: Floats) -> Peak | None:
@@ -136,13 +136,15 @@ def _update(peak: Peak, damping: float) -> Peak | None:
     rate = damping * np.where(peak.mean > 4 * peak.sd, 1.0, _DAMPING)
     sites = peak.sites + rate * (wanted - peak.sites)
     push = rate * moments.mean / (moments.variance * peak.sd)
-    moved = make_peak(peak.exponent, peak.mean, sites, peak.pressures)
+    moved = make_peak(peak.exponent, peak.mean, sites, peak.site_slopes)
     if moved is None:
         return None
     shift = moved.covariance @ push
     if not np.all(peak.mean + shift > 0):
         return None
-    return replace(moved, mean=peak.mean + shift, pressures=peak.pressures - push + sites * shift)
+    return replace(
+        moved, mean=peak.mean + shift, site_slopes=peak.site_slopes - push + sites * shift
+    )
 
 
 def climb(exponent: Exponent, start: Floats) -> Floats:

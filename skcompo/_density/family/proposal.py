@@ -47,7 +47,7 @@ class Sequential:
     def __init__(self, peak: Peak) -> None:
         self.order = canonical_order(peak.sd)
         self.mean, self.sites = peak.mean[self.order], peak.sites[self.order]
-        self.pressures = peak.pressures[self.order]
+        self.site_slopes = peak.site_slopes[self.order]
         precision = peak.exponent.reorder(self.order).stiffness + np.diag(self.sites)
         precision = (
             precision[:-1, :-1] - precision[-1, :-1] - precision[:-1, -1:] + precision[-1, -1]
@@ -68,7 +68,7 @@ class Sequential:
         x = np.empty((len(self.mean), len(uniforms)))
         used = np.zeros(len(uniforms))
         for k, scale in enumerate(self.scale):
-            slope = self.regression[k, :k] @ x[:k] + self.pressures[k] * scale
+            slope = self.regression[k, :k] @ x[:k] + self.site_slopes[k] * scale
             if k == len(self.scale) - 1:
                 slope -= self._last_pull(used)
             low = -self.mean[k] / scale
@@ -81,7 +81,7 @@ class Sequential:
     def log_density(self, shares: Floats) -> Floats:
         x = deviations(shares[:, self.order], self.mean)[:, :-1]
         used = np.cumsum(x, axis=1) - x
-        slopes = x @ self.regression.T + self.pressures[:-1] * self.scale
+        slopes = x @ self.regression.T + self.site_slopes[:-1] * self.scale
         slopes[:, -1] -= self._last_pull(used[:, -1])
         low = -self.mean[:-1] / self.scale
         high = np.maximum((self.later_mass - used) / self.scale, low * (1 - 1e-12))
@@ -92,13 +92,13 @@ class Sequential:
 
     def _last_pull(self, used: Floats) -> Floats:
         """The last draw also fixes the widest part, whose site is therefore undone as well."""
-        return (self.pressures[-1] - self.sites[-1] * used) * self.scale[-1]
+        return (self.site_slopes[-1] - self.sites[-1] * used) * self.scale[-1]
 
 
 def _widened(peak: Peak, concave: bool) -> Peak:
     """The peak with weaker sites; or, where mass may lie anywhere, the flat density."""
     if concave:
-        wider = make_peak(peak.exponent, peak.mean, peak.sites / 4, peak.pressures)
+        wider = make_peak(peak.exponent, peak.mean, peak.sites / 4, peak.site_slopes)
         return wider or peak
     n_parts = len(peak.mean)
     centre, ones = np.full(n_parts, 1 / n_parts), np.ones(n_parts)

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from skcompo._density.family.density import Density
-from skcompo._density.family.exponent import deviations
-from skcompo._density.fitting.likelihood import LikelihoodFit, fit_likelihood
-from skcompo._density.fitting.precision import Precision
+from skcompo._density.family.exponent import Exponent, deviations
+from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.fitting.likelihood import Boundaries, fit_boundaries
 from skcompo._utils.typing import Floats
 
 _MOST_DIRECTIONS = 60
@@ -21,51 +21,81 @@ _MOST_ROUNDS = 15
 
 
 def fit_and_correct(
-    mean: Floats, gaussian: Precision, n_rows: float, tol: float, max_iter: int, seed: int
-) -> tuple[LikelihoodFit, Density]:
-    def fit_to(mean: Floats, root: Floats, whitener: Floats) -> tuple[LikelihoodFit, Density]:
-        fit = fit_likelihood(mean, root, whitener, tol, max_iter)
-        return fit, Density(fit.exponent, seed, sites=fit.sites)
+    mean: Floats,
+    covariance: Floats,
+    precision: Floats,
+    negligible: float,
+    tol: float,
+    max_iter: int,
+    seed: int,
+) -> tuple[Boundaries, Density]:
+    """The log-concave density with this mean and, as far as it can, this covariance.
 
-    root, whitener = gaussian.root, gaussian.whitener
-    fit, density = fit_to(mean, root, whitener)
-    # In nats of log Z. Small errors are worth correcting only with few parts, where sampling is
-    # cheap, and many rows, where they are not lost in the data's own noise.
-    negligible = max(min(3e-5 * len(mean) ** 2, 0.03), min(2 / n_rows, 0.05))
-    axes = _doubtful_directions(root, fit.overlaps, negligible)
-    if not axes.size:
+    Parameters
+    ----------
+    mean : ndarray of shape (n_parts,)
+    covariance, precision : ndarray of shape (n_parts, n_parts)
+        Of ``shares / mean``. Each is the other's inverse among rows that sum to 1.
+    negligible : float
+        An error of this many nats in log Z is left alone.
+    tol : float
+    max_iter : int
+    seed : int
+    """
+
+    def fit_to(aim: Floats, covariance: Floats, precision: Floats) -> tuple[Boundaries, Density]:
+        units = np.outer(aim / mean, aim / mean)
+        # The approximation itself is no better than this, so more digits would buy nothing.
+        fit = fit_boundaries(covariance / units, 100 * tol, max_iter)
+        stiffness = fit.stiffness(CorrectedMatrix.of(precision * units)).dense / np.outer(aim, aim)
+        return fit, Density(Exponent(aim, fit.slopes / aim, stiffness), seed, fit.sites / aim**2)
+
+    fit, density = fit_to(mean, covariance, precision)
+    coordinates = _doubtful_directions(covariance, fit, negligible)
+    if not coordinates.size:
         return fit, density
-    # In these coordinates the data have mean 0 and covariance I.
-    coordinates, size = axes.T @ whitener, axes.shape[1]
+    # In these coordinates the data have mean 0 and covariance I. The loadings lead back to parts.
+    loadings, size = covariance @ coordinates.T, len(coordinates)
     aim, log_stretch, damping, before = mean, np.zeros((size, size)), 1.0, np.zeros(size + size**2)
     for _ in range(_MOST_ROUNDS):
         shares, weights, noise = density.weighted_draws(min(200 * size, 8000))
-        z = deviations(shares, mean) @ coordinates.T
+        z = deviations(shares, mean) / mean @ coordinates.T
         offset = weights @ z
         actual = (z - offset).T * weights @ (z - offset)
-        believed = _apply(np.sqrt, (coordinates @ fit.root) @ (coordinates @ fit.root).T)
+        rescaled = coordinates * (aim / mean)
+        believed = _apply(np.sqrt, rescaled @ fit.covariance @ rescaled.T)
         shortfall = _apply(np.log, believed @ np.linalg.solve(actual, believed)) / 2 - log_stretch
         errors = np.append(offset, shortfall)
         if np.abs(errors).max() < noise:
             break
         damping, before = damping / 2 if errors @ before < 0 else damping, errors
-        step = -damping * root @ (axes @ offset)
+        step = -damping * mean * (loadings @ offset)
         aim = aim + step / max(1, -2 * (step / aim).min())
         log_stretch += damping * shortfall
-        stretch, undo = _apply(np.expm1, log_stretch), _apply(np.expm1, -log_stretch)
         fit, density = fit_to(
-            aim, root + root @ axes @ stretch @ axes.T, whitener + axes @ undo @ coordinates
+            aim,
+            covariance + loadings @ _apply(np.expm1, 2 * log_stretch) @ loadings.T,
+            precision + coordinates.T @ _apply(np.expm1, -2 * log_stretch) @ coordinates,
         )
     return fit._replace(converged=fit.converged and np.abs(errors).max() < 0.1), density
 
 
-def _doubtful_directions(root: Floats, overlaps: Floats, negligible: float) -> Floats:
-    """Orthonormal columns, in whitened coordinates, along which overlapping boundaries lie."""
+def _doubtful_directions(covariance: Floats, fit: Boundaries, negligible: float) -> Floats:
+    """Linear combinations, one to a row, along which overlapping boundaries lie."""
+    skewed = np.flatnonzero(fit.skews)
+    believed, skews = fit.covariance[skewed][:, skewed], fit.skews[skewed]
+    sd = np.sqrt(np.diag(believed))
+    correlations = np.abs(believed) / np.outer(sd, sd)
+    # How much each part's boundary overlaps the others', in nats of log Z.
+    overlaps = np.maximum(skews * (correlations**2 * correlations @ skews - skews) / 12, 0)
     if overlaps.sum() < negligible:
-        return root[:0].T
-    normals = root * np.sqrt(overlaps / np.vecdot(root, root))[:, None]
-    axes = eigh(normals.T @ normals, subset_by_value=(negligible, np.inf))[1]
-    return axes[:, -_MOST_DIRECTIONS:]
+        return covariance[:0]
+    scale = np.sqrt(overlaps / np.diag(covariance)[skewed])
+    scaled = covariance[skewed][:, skewed] * np.outer(scale, scale)
+    values, vectors = eigh(scaled, subset_by_value=(negligible, np.inf))
+    coordinates = np.zeros((len(values), len(covariance)))
+    coordinates[:, skewed] = (vectors * scale[:, None] / np.sqrt(values)).T
+    return coordinates[-_MOST_DIRECTIONS:]
 
 
 def _apply(function: Callable[[Floats], Floats], symmetric: Floats) -> Floats:

@@ -1,171 +1,157 @@
-"""The precision on a hyperplane under an elastic net on its off-diagonal entries.
+"""The graphical lasso, with a penalty for each pair.
 
-Coordinate descent quickly finds which entries are zero, but crawls along directions that the
-likelihood hardly sees. Newton's method finishes small networks; large ones are extrapolated, and
-under a weak penalty handed to ADMM. Where that stalls too, Newton gets a larger budget.
+It minimises ``tr(R P) - log det P + Σ penalties |P|`` over precision matrices P, where R is a
+correlation matrix and the sum leaves out the diagonal.
+
+References
+----------
+Friedman, Hastie and Tibshirani (2008). Sparse inverse covariance estimation with the graphical
+lasso. Biostatistics 9:432.
+
+Witten, Friedman and Simon (2011). New insights and faster computations for the graphical lasso.
+J Comput Graph Stat 20:892.
 """
 
-from collections import deque
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from skcompo._density.family.linalg import (
-    Hyperplane,
-    cholesky,
-    extrapolate,
-    invert_triangle,
-    log_determinant,
-    solve_factored,
-)
-from skcompo._density.fitting.descent import largest_violation, sweep_rows
-from skcompo._density.fitting.ridge import shrink_towards
-from skcompo._utils.typing import Floats
+from skcompo._density.family.linalg import cholesky, invert_factored
+from skcompo._utils.jit import REORDERED, kernel
+from skcompo._utils.typing import Floats, Integers
 
-# An iteration is this many sweeps of descent or steps of ADMM.
-_CYCLE = 5
+_MOST_PASSES = 1000
 
 
-class _Problem(NamedTuple):
-    correlation: Floats
-    plane: Hyperplane
-    lasso: float
-    ridge: float
-
-    def violation(self, precision: Floats, covariance: Floats) -> float:
-        return largest_violation(precision, covariance, self.correlation, self.lasso, self.ridge)
-
-    def loss(self, precision: Floats) -> tuple[float, Floats | None]:
-        """Twice the penalised loss, and the Cholesky factor on the plane if there is one."""
-        factor = cholesky(self.plane.restrict(precision))
-        if factor is None:
-            return np.inf, None
-        pairs = precision - np.diag(np.diag(precision))
-        penalty = self.lasso * np.abs(pairs).sum() + self.ridge / 2 * np.vdot(pairs, pairs)
-        return np.vdot(self.correlation, precision) - log_determinant(factor) + penalty, factor
-
-    def covariance(self, factor: Floats | None) -> Floats:
-        assert factor is not None
-        root = self.plane.embed(invert_triangle(factor).T)
-        return root @ root.T
+class LassoSolution(NamedTuple):
+    precision: Floats  # With exact zeros.
+    covariance: Floats  # Its inverse.
+    converged: bool
 
 
 def solve_lasso(
-    correlation: Floats, plane: Hyperplane, lasso: float, ridge: float, tol: float, max_iter: int
-) -> tuple[Floats, int, bool]:
-    """The N x N precision, with exact zeros; the iterations; and convergence."""
-    problem = _Problem(np.ascontiguousarray(correlation), plane, float(lasso), float(ridge))
-    stages: list[tuple[Callable[..., tuple[Floats, int, bool]], int]] = [
-        (partial(_descend, newton_up_to=max(300, 2 * len(correlation))), 20),
-        (_admm, 300),
-        (partial(_descend, newton_up_to=1500), max_iter),
-    ]
-    precision: Floats = np.eye(len(correlation))
-    n_iter = 0
-    for solve, most in stages:
-        precision, n_more, converged = solve(problem, precision, tol, min(most, max_iter - n_iter))
-        n_iter += n_more
-        if converged:
-            break
-    return precision, n_iter, converged
+    correlation: Floats,
+    penalties: Floats,
+    order: Integers,
+    start: tuple[Floats, Floats] | None,
+    tol: float,
+    max_iter: int,
+) -> LassoSolution:
+    """Solve the graphical lasso, for each connected component by itself.
 
-
-def _descend(
-    problem: _Problem, precision: Floats, tol: float, max_iter: int, newton_up_to: int
-) -> tuple[Floats, int, bool]:
-    covariance = problem.covariance(problem.loss(precision)[1])
-    for n_iter in range(1, max_iter + 1):
-        # Slow progress, unlike quick, leaves the last digits loose.
-        use_newton = n_iter > 1 and np.count_nonzero(np.triu(precision)) <= newton_up_to
-        iterates = []
-        for _ in range(_CYCLE):
-            sweep_rows(precision, covariance, problem.correlation, problem.lasso, problem.ridge)
-            if problem.violation(precision, covariance) <= tol:
-                return _newton(problem, precision)[0] if use_newton else precision, n_iter, True
-            iterates.append(precision.copy())
-        precision, covariance = (
-            _newton(problem, precision) if use_newton else _leap(problem, iterates)
+    Parameters
+    ----------
+    correlation, penalties : ndarray of shape (n_parts, n_parts)
+        The penalties are positive.
+    order : ndarray of shape (n_parts,)
+        The order in which the parts are visited.
+    start : two ndarrays of shape (n_parts, n_parts), or None
+        From a similar problem: its precision, and its covariance less its correlation matrix.
+    tol : float
+        The largest change of a correlation in the last sweep.
+    max_iter : int
+        The most sweeps.
+    """
+    n_parts = len(correlation)
+    precision, covariance, converged = np.eye(n_parts), np.eye(n_parts), True
+    # Parts are connected in the solution exactly if a chain of pairs above the penalty joins them.
+    above = sparse.csr_array(np.abs(correlation) > penalties)
+    component = connected_components(above, connection="strong")[1]
+    for label in np.flatnonzero(np.bincount(component) > 1):
+        parts = order[component[order] == label]
+        pairs = parts[:, None] * n_parts + parts
+        own_start = None if start is None else (start[0].take(pairs), start[1].take(pairs))
+        solution = _solve_component(
+            correlation.take(pairs), penalties.take(pairs), own_start, tol, max_iter
         )
-    return precision, max_iter, False
+        precision.put(pairs, solution.precision)
+        covariance.put(pairs, solution.covariance)
+        converged &= solution.converged
+    return LassoSolution(precision, covariance, converged)
 
 
-def _leap(problem: _Problem, iterates: list[Floats]) -> tuple[Floats, Floats]:
-    """The better of the last iterate and its extrapolation, with a fresh inverse."""
-    precision = iterates[-1]
-    support = np.flatnonzero(precision)
-    path = np.array([iterate.ravel()[support] for iterate in iterates])
-    is_pair = support % (len(precision) + 1) != 0
-    leaps = np.outer([1.0, 0.3, 0.1], extrapolate(path[1:], np.diff(path, axis=0)) - path[-1])
-    loss, factor = problem.loss(precision)
-    for entries in path[-1] + leaps:
-        candidate = np.zeros_like(precision)
-        candidate.flat[support] = np.where(is_pair & (entries * path[-1] < 0), 0, entries)
-        new_loss, new_factor = problem.loss(candidate)
-        if new_loss <= loss + 1e-13 * abs(loss):
-            precision, factor = candidate, new_factor
-            break
-    return precision, problem.covariance(factor)
+def _solve_component(
+    correlation: Floats,
+    penalties: Floats,
+    start: tuple[Floats, Floats] | None,
+    tol: float,
+    max_iter: int,
+) -> LassoSolution:
+    # The sweeps keep the covariance positive definite and within the penalties of the correlations,
+    # provided that it starts so.
+    if start is not None:
+        covariance = correlation + np.clip(start[1], -penalties, penalties)
+        np.fill_diagonal(covariance, 1)
+        regressions = -start[0] / np.diag(start[0])[:, None]
+        np.fill_diagonal(regressions, 0)
+    if start is None or cholesky(covariance) is None:
+        pairs = correlation - np.eye(len(correlation))
+        covariance = correlation - pairs / np.max(np.abs(pairs) / penalties)
+        regressions = np.zeros_like(correlation)
+    while max_iter > 0:
+        n_sweeps, change = _sweep(correlation, penalties, covariance, regressions, tol, max_iter)
+        diagonal = 1 / (1 - np.vecdot(regressions, covariance))
+        precision = regressions * (-diagonal[:, None] / 2)
+        precision = precision + precision.T + np.diag(diagonal)
+        if (factor := cholesky(precision)) is not None:
+            return LassoSolution(precision, invert_factored(factor), change <= tol)
+        # Under a very weak penalty, a small error in the covariance is a large one in its inverse.
+        tol, max_iter = tol / 100, max_iter - n_sweeps
+    return LassoSolution(np.eye(len(correlation)), np.eye(len(correlation)), False)
 
 
-def _newton(problem: _Problem, precision: Floats) -> tuple[Floats, Floats]:
-    """Newton's method on the entries that are not zero, dropping those that reach it."""
-    loss, factor = problem.loss(precision)
-    covariance = problem.covariance(factor)
-    for _ in range(40):
-        i, j = np.nonzero(np.triu(precision) + np.diag(1 + np.abs(np.diag(precision))))
-        entries, is_pair, by_i, by_j = precision[i, j], i != j, covariance[i], covariance[j]
-        penalty = problem.lasso * np.sign(entries) + problem.ridge * entries
-        gradient = (problem.correlation - covariance)[i, j] + is_pair * penalty
-        hessian = by_i[:, i] * by_j[:, j] + by_i[:, j] * by_j[:, i]
-        curvature = cholesky(hessian + np.diag(problem.ridge * is_pair + 1e-13))
-        if curvature is None:
-            break
-        step = -solve_factored(curvature, gradient) * (2 - is_pair)
-        if -step @ gradient < 1e-20:
-            break
-        crossing = is_pair & (step * entries < 0)
-        reach = np.divide(-entries, step, out=np.full(len(step), np.inf), where=crossing)
-        for length in min(reach.min(), 1.0) * 0.25 ** np.arange(12):
-            candidate = precision.copy()
-            candidate[i, j] = candidate[j, i] = (entries + length * step) * (reach > length)
-            new_loss, factor = problem.loss(candidate)
-            if factor is not None and new_loss <= loss + 1e-13 * np.abs(precision).sum():
-                break
-        else:
-            break
-        precision, loss, covariance = candidate, new_loss, problem.covariance(factor)
-    return precision, covariance
+@kernel(REORDERED)
+def _sweep(
+    correlation: Floats,
+    penalties: Floats,
+    covariance: Floats,
+    regressions: Floats,
+    tol: float,
+    max_iter: int,
+) -> tuple[int, float]:
+    """Block coordinate descent, in place. Returns the number of sweeps and the last one's change.
+
+    Row i of ``regressions`` solves a lasso of part i on the others, with ``covariance`` as its
+    Gram matrix. Its fitted covariances then become row and column i of ``covariance``.
+    """
+    size = len(correlation)
+    fitted, change = np.empty(size), 0.1
+    for n_sweeps in range(1, max_iter + 1):
+        # A regression need not be solved much more finely than the sweeps have converged.
+        goal, change = 0.1 * min(change, 0.1), 0.0
+        for i in range(size):
+            for k in range(size):
+                fitted[k] = 0.0
+            for j in range(size):
+                if regressions[i, j] != 0:
+                    _add_row(fitted, regressions[i, j], covariance, j)
+            for _ in range(_MOST_PASSES):
+                largest_step = 0.0
+                for j in range(size):
+                    old, residual = regressions[i, j], correlation[i, j] - fitted[j]
+                    if j == i or (old == 0 and abs(residual) <= penalties[i, j]):
+                        continue
+                    free = old + residual
+                    regressions[i, j] = free - min(max(free, -penalties[i, j]), penalties[i, j])
+                    largest_step = max(largest_step, abs(regressions[i, j] - old))
+                    _add_row(fitted, regressions[i, j] - old, covariance, j)
+                unexplained = 1.0
+                for k in range(size):
+                    unexplained -= regressions[i, k] * fitted[k]
+                if largest_step <= goal * unexplained:
+                    break
+            fitted[i] = 1.0
+            for k in range(size):
+                change = max(change, abs(fitted[k] - covariance[i, k]))
+                covariance[i, k] = covariance[k, i] = fitted[k]
+        if change <= tol:
+            return n_sweeps, change
+    return max_iter, change
 
 
-def _admm(problem: _Problem, best: Floats, tol: float, max_iter: int) -> tuple[Floats, int, bool]:
-    """ADMM in Douglas-Rachford form, extrapolated for as long as its residual shrinks."""
-    correlation, plane, lasso, ridge = problem
-    is_pair = 1 - np.eye(len(best))
-    rho = 1.5 * lasso / max(np.abs(best * is_pair).mean(), 1e-3) + ridge
-    least_loss, factor = problem.loss(best)
-    state: Floats = best + (problem.covariance(factor) - correlation) / rho
-    trail: deque[tuple[Floats, Floats]] = deque(maxlen=8)
-    last_size = np.inf
-    for n_iter in range(1, max_iter + 1):
-        for _ in range(_CYCLE):
-            sparse = state - np.clip(state, -lasso / rho, lasso / rho) * is_pair
-            sparse /= 1 + ridge / rho * is_pair
-            variances, axes = shrink_towards(2 * sparse - state, correlation, plane, rho)
-            root = plane.embed(axes) * np.sqrt(variances)
-            residual = sparse - state + (root @ root.T - correlation) / rho
-            size = float(np.linalg.norm(residual))
-            if size > last_size and len(trail) > 1:
-                state, last_size = trail[-1][0].reshape(state.shape), np.inf
-                trail.clear()
-                continue
-            trail.append(((state + 1.5 * residual).ravel(), residual.ravel()))
-            state = extrapolate(*np.array(trail).swapaxes(0, 1)).reshape(state.shape)
-            state, last_size = (state + state.T) / 2, size
-        loss, factor = problem.loss(sparse)
-        if factor is not None and problem.violation(sparse, problem.covariance(factor)) <= tol:
-            return sparse, n_iter, True
-        if loss < least_loss:
-            best, least_loss = sparse, loss
-    return best, max_iter, False
+@kernel(forceinline=True)
+def _add_row(total: Floats, factor: float, matrix: Floats, row: int) -> None:
+    for k in range(len(total)):
+        total[k] += factor * matrix[row, k]

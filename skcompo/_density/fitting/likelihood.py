@@ -1,90 +1,123 @@
 """Maximum likelihood among log-concave max-ent densities, by expectation propagation.
 
 Each boundary ``s_i >= 0`` acts like a Gaussian factor, its site. The sites supply part of the
-precision that the data show, and the exponent supplies the rest, or none where they exceed it.
+precision that the data show, and the exponent supplies the rest. In a direction where the sites
+alone exceed it, the exponent is flat and the density is narrower than the data.
+
+Everything here is in relative units: a part's deviation from its mean, divided by that mean.
 """
 
 from collections import deque
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
-from skcompo._density.family.exponent import Exponent
 from skcompo._density.family.kernels import interval_moments
-from skcompo._density.family.linalg import extrapolate
+from skcompo._density.family.linalg import add_to_diagonal, cholesky, extrapolate
+from skcompo._density.family.low_rank import CorrectedMatrix
 from skcompo._utils.typing import Floats
 
-# A boundary more than 8 SDs away has no effect.
-_INACTIVE = 64.0
+# A boundary more than 6 SDs away has no effect.
+_INACTIVE = 36.0
 
 
-class LikelihoodFit(NamedTuple):
-    exponent: Exponent
-    sites: Floats
-    root: Floats  # Of the covariance that the density is believed to have.
-    # For each direction, the data's variance over the most that a single peak allows.
-    overdispersion: Floats
-    # For each part, how much its boundary overlaps the others', in nats of log Z.
-    overlaps: Floats
+class Boundaries(NamedTuple):
+    """How the boundaries share in a Gaussian's precision. Vectors have shape (n_parts,)."""
+
+    sites: Floats  # The precision that each boundary supplies.
+    slopes: Floats  # Of the exponent at the mean, which offset the push of the boundaries.
+    flat: Floats  # Shape (n_parts, k). In these directions the sites exceed the precision.
+    overdispersion: Floats  # Shape (k,). There, the data's variance over the density's.
+    covariance: Floats  # That the density is believed to have.
+    skews: Floats
+    log_mass_ratio: float  # The log of the density's normalising constant over the Gaussian's.
     n_iter: int
     converged: bool
 
+    def stiffness(self, precision: CorrectedMatrix, unit: float = 1.0) -> CorrectedMatrix:
+        """The exponent's share of a Gaussian's precision, whose unit is this many of ours."""
+        core = add_to_diagonal(precision.core, -(unit**2) * self.sites)
+        return replace(precision, core=core).plus(unit * self.flat, unit * self.flat)
 
-def fit_likelihood(
-    mean: Floats, root: Floats, whitener: Floats, tol: float, max_iter: int
-) -> LikelihoodFit:
-    """The exponent whose density has this mean and, as far as it can, ``root @ root.T``."""
-    root = root / mean[:, None]  # Each part in units of its own mean.
-    sites = (np.vecdot(root, root) > 1).astype(float)
-    steps, converged = _Steps(), False
+
+def fit_boundaries(
+    covariance: Floats, tol: float, max_iter: int, start: Floats | None = None
+) -> Boundaries:
+    """Find the density that has mean 0 and, as far as it can, this covariance.
+
+    Parameters
+    ----------
+    covariance : ndarray of shape (n_parts, n_parts)
+        Singular, because the shares have a constant sum.
+    tol : float
+        For the sites, relative to each part's precision.
+    max_iter : int
+    start : ndarray of shape (n_parts,), optional
+        The sites of a similar problem.
+    """
+    sites = (np.diag(covariance) > 1).astype(float) if start is None else start
+    steps, converged = _DampedSteps(), False
     for n_iter in range(1, max_iter + 1):
-        overdispersion, axes, spread = np.zeros(len(whitener)), np.eye(len(whitener)), root
-        if sites.any():
-            scaled = root * np.sqrt(sites)[:, None]
-            overdispersion, axes = np.linalg.eigh(scaled.T @ scaled)
-            spread = root @ axes / np.sqrt(np.maximum(overdispersion, 1))
-        variances = np.vecdot(spread, spread)
-        slopes, wanted, skews = _match_means(np.maximum(1 / variances - sites, 0))
-        # The approximation itself is no better than this, so more digits would buy nothing.
-        converged = bool(np.abs((wanted - sites) * variances).max() <= 100 * tol)
+        overdispersion, flat = _flat_directions(covariance, sites)
+        lost = covariance @ flat / np.sqrt(overdispersion)
+        variances = np.maximum(np.diag(covariance) - np.vecdot(lost, lost), 1e-30)
+        slopes, wanted, skews, log_masses = _match_means(np.maximum(1 / variances - sites, 0))
+        converged = bool(np.abs((wanted - sites) * variances).max() <= tol)
         if converged or n_iter == max_iter:
             break
         sites = steps.next(sites, wanted - sites, variances)
-    factor = (axes.T @ whitener) * np.sqrt(np.maximum(1 - overdispersion, 0))[:, None]
-    unit = spread / np.sqrt(variances)[:, None]
-    correlations = np.abs(unit @ unit.T)
-    return LikelihoodFit(
-        Exponent(mean, slopes / mean, factor.T @ factor),
-        sites / mean**2,
-        spread * mean[:, None],
-        overdispersion,
-        np.maximum(skews * (correlations**2 * correlations @ skews - skews) / 12, 0),
-        n_iter,
-        converged,
+    believed = covariance - lost @ lost.T if flat.size else covariance
+    ratio = float(log_masses.sum() - np.log(overdispersion).sum() / 2)
+    return Boundaries(
+        sites, slopes, flat, overdispersion, believed, skews, ratio, n_iter, converged
     )
 
 
-def _match_means(cavities: Floats) -> tuple[Floats, Floats, Floats]:
+def _flat_directions(covariance: Floats, sites: Floats) -> tuple[Floats, Floats]:
+    """``Boundaries.overdispersion`` and ``Boundaries.flat``."""
+    active = np.flatnonzero(sites)
+    roots = np.sqrt(sites[active])
+    scaled = covariance[np.ix_(active, active)]
+    scaled *= roots
+    scaled *= roots[:, None]
+    # Gershgorin's bound and Cholesky's test rule out an eigenvalue above 1 without finding it.
+    bound = np.abs(scaled).sum(axis=1).max(initial=0)
+    if bound < 1 or cholesky(add_to_diagonal(-scaled, 1)) is not None:
+        return np.ones(0), np.zeros((len(sites), 0))
+    values, vectors = eigh(scaled, subset_by_value=(1, np.inf), check_finite=False)
+    flat = np.zeros((len(sites), len(values)))
+    flat[active] = vectors * roots[:, None] * np.sqrt(1 - 1 / values)
+    return values, flat
+
+
+def _match_means(cavities: Floats) -> Floats:
     """Find the slopes that give ``exp(slope x - cavity x² / 2)`` on ``x >= -1`` a mean of 0.
 
-    Also returns the precision that the boundary adds to each, and their skewness.
+    The result has four rows: the slopes; the precision that the boundary adds; the skewness; and
+    the log integral, less that of a Gaussian with the same variance.
     """
-    active = cavities < _INACTIVE
-    (slopes, sites, skews), cavity = np.zeros((3, len(cavities))), cavities[active]
+    results, active = np.zeros((4, len(cavities))), cavities < _INACTIVE
     if not active.any():
-        return slopes, sites, skews
+        return results
+    cavity = cavities[active]
     slope = -np.exp(-cavity / 2) / np.sqrt(1 + 2 * cavity)
     for _ in range(30):
         moments = interval_moments(slope, -cavity / 2, -1.0, 40.0)
         slope -= moments.mean / moments.variance
         if np.abs(moments.mean).max() < 1e-10:
             break
-    slopes[active], sites[active] = slope, np.maximum(1 / moments.variance - cavity, 0)
-    skews[active] = moments.third / moments.variance**1.5
-    return slopes, sites, skews
+    results[:, active] = (
+        slope,
+        np.maximum(1 / moments.variance - cavity, 0),
+        moments.third / moments.variance**1.5,
+        moments.log_integral - np.log(2 * np.pi * moments.variance) / 2,
+    )
+    return results
 
 
-class _Steps:
+class _DampedSteps:
     """Damped steps, with Anderson extrapolation for as long as the changes keep shrinking."""
 
     def __init__(self) -> None:

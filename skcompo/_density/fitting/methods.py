@@ -1,86 +1,35 @@
-"""The three ways to fit a max-ent density: pseudolikelihood, likelihood, and the better of them."""
+"""From the model of the amounts to a max-ent density: by likelihood, or by pseudolikelihood."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from skcompo._density.family.density import Density
+from skcompo._density.family.powered import PoweredDensity
 from skcompo._density.fitting.correction import fit_and_correct
-from skcompo._density.fitting.precision import Precision, couplings_of, fit_precision, has_couplings
+from skcompo._density.fitting.model import AmountModel, SolverOptions
+from skcompo._density.fitting.precision import Moments, Network, Penalty, fit_network, has_couplings
 from skcompo._density.fitting.pseudolikelihood import (
-    Design,
     choose_reference,
     fit_pseudolikelihood,
-    make_design,
+    make_regressions,
 )
-from skcompo._density.fitting.verdict import floors_matter, looks_plausible, reproduces
-from skcompo._density.observation.scatter import (
-    Scatter,
-    floor_shares,
-    share_scale,
-    share_scatter,
-    total_weight,
-)
-from skcompo._utils.fitting import make_generator
-from skcompo._utils.typing import Floats, Seed
+from skcompo._density.fitting.scatter import Scatter, share_scatter
+from skcompo._density.fitting.verdict import looks_plausible, reproduces
+from skcompo._utils.typing import Floats
 
+# Keeps squares and their inverses within the range of a float.
+_SMALLEST_MEAN = 1e-60
 # A pseudolikelihood that suits its data is all but solved after this many iterations.
 _TRIAL_ITERATIONS = 15
-_MOST_PARTS_WITH_PEAKS = 24
+# With more parts, a convex direction may lead to a far peak that no search is sure to find.
+MOST_PARTS_WITH_PEAKS = 24
+# The pseudolikelihood takes rows as exact. It is tried only if no part has more left unknown.
+_MOST_UNKNOWN = 0.1
 
 
-@dataclass
-class Problem:
-    """Closed rows and settings, with the summaries that the methods share."""
-
-    shares: Floats
-    weights: Floats | None
-    alpha: float
-    l1_ratio: float
-    chosen_reference: int | None
-    tol: float
-    max_iter: int
-    random_state: Seed
-    n_jobs: int | None
-    verbose: int
-
-    @cached_property
-    def scatter(self) -> Scatter:
-        return share_scatter(self.shares, self.weights)
-
-    @cached_property
-    def floored(self) -> Scatter:
-        return floor_shares(self.scatter, self.shares, self.weights)
-
-    @cached_property
-    def is_singular(self) -> bool:
-        return self.scatter.is_singular(share_scale(self.scatter.mean))
-
-    @cached_property
-    def reference(self) -> int:
-        if self.chosen_reference is not None:
-            return self.chosen_reference
-        return choose_reference(self.shares, self.weights, self.scatter)
-
-    @cached_property
-    def design(self) -> Design:
-        floored = self.floored if self.is_singular else None
-        return make_design(self.shares, self.weights, self.scatter, floored, self.reference)
-
-    @cached_property
-    def gaussian(self) -> Precision:
-        return fit_precision(self.floored, self.alpha, self.l1_ratio, self.tol, self.max_iter)
-
-    @cached_property
-    def seed(self) -> int:
-        return int(make_generator(self.random_state).integers(2**32))
-
-
-class Fit(NamedTuple):
-    density: Density
-    couplings: Floats
+class MaxEntFit(NamedTuple):
+    density: PoweredDensity
     method: str | None
     n_iter: int
     converged: bool
@@ -88,57 +37,112 @@ class Fit(NamedTuple):
     diverging: int | None = None  # A part whose parameters grow without bound.
 
 
-def by_pseudolikelihood(problem: Problem, max_iter: int | None = None) -> Fit:
-    design = problem.design
+def by_likelihood(model: AmountModel, options: SolverOptions, seed: int) -> MaxEntFit:
+    """The log-concave density with the model's mean and, as far as it can, its covariance."""
+    network, power, weights = model.network, model.power, model.level_weights
+    membership, block_sd = model.table.membership, 1.0
+    covariance = power**2 * network.ratio_covariance(weights)
+    precision = network.ratio_precision().dense / power**2
+    totals = membership.mean(axis=0)
+    if len(totals) > 1:
+        # Far below the SD that the parts would give a block's total, so the totals are as if fixed.
+        block_sd = float(0.01 * power * np.median(network.sd) / np.sqrt(len(weights)))
+        among_blocks = np.eye(len(totals)) - np.outer(totals, totals) / (totals @ totals)
+        covariance += block_sd**2 * membership @ among_blocks @ membership.T
+        precision += weights @ weights.T / block_sd**2
+    mean = np.maximum(weights @ totals, _SMALLEST_MEAN)
+    # Small errors are worth correcting only with few parts, where sampling is cheap, and many rows,
+    # where they are not lost in the data's own noise. At small powers they do not show in a score.
+    negligible = max(min(3e-5 * len(mean) ** 2, 0.03), min(2 / model.table.n_rows, 0.05)) / power**2
+    fit, density = fit_and_correct(
+        mean, covariance, precision, negligible, options.tol, options.max_iter, seed
+    )
+    powered = PoweredDensity(density, power, membership, block_sd)
+    n_too_wide = int(np.sum(fit.overdispersion > 2))
+    return MaxEntFit(powered, "likelihood", fit.n_iter, fit.converged, n_too_wide)
+
+
+class ExactRows(NamedTuple):
+    """What the pseudolikelihood is fitted to."""
+
+    shares: Floats
+    weights: Floats  # They sum to 1.
+    scatter: Scatter
+    reference: int
+
+    @classmethod
+    def of(cls, shares: Floats, weights: Floats, reference: int | None = None) -> Self:
+        scatter = share_scatter(shares, weights)
+        if reference is None:
+            reference = choose_reference(shares, weights, scatter)
+        return cls(shares, weights, scatter, reference)
+
+
+def by_pseudolikelihood(
+    rows: ExactRows,
+    alpha: float,
+    options: SolverOptions,
+    seed: int,
+    stand_in: Scatter | None = None,
+) -> MaxEntFit:
+    """The published estimator. A singular table needs ``stand_in``, from ``model_scatter``."""
+    regressions = make_regressions(
+        rows.shares, rows.weights, rows.scatter, stand_in, rows.reference
+    )
     exponent, n_iter, unconverged = fit_pseudolikelihood(
-        design,
-        problem.alpha if has_couplings(len(design.mean)) else 0.0,
-        problem.tol,
-        max_iter or problem.max_iter,
-        problem.n_jobs,
-        problem.verbose,
+        regressions, alpha if has_couplings(len(regressions.mean)) else 0.0, *options
     )
     # A zero can get infinite density, which shows as a slope far beyond any that data support.
-    steepness = np.abs(exponent.slope * design.sd)[unconverged]
+    steepness = np.abs(exponent.slope * regressions.sd)[unconverged]
     diverging = int(unconverged[steepness.argmax()]) if np.any(steepness > 1e5) else None
-    return Fit(
-        Density(exponent, problem.seed),
-        couplings_of(exponent.stiffness, design.sd),
-        "pseudolikelihood",
-        n_iter,
-        converged=not len(unconverged),
-        diverging=diverging,
+    density = PoweredDensity(Density(exponent, seed), 1.0, np.ones((len(regressions.mean), 1)))
+    return MaxEntFit(density, "pseudolikelihood", n_iter, not len(unconverged), 0, diverging)
+
+
+def suits_pseudolikelihood(model: AmountModel) -> bool:
+    """Whether this is the paper's setting: power 1, a ridge, one block and nearly exact rows."""
+    is_dense = model.network.order is None
+    return (
+        model.power == 1
+        and model.table.is_plain
+        and is_dense
+        and model.moments.unknown.max() < _MOST_UNKNOWN
     )
 
 
-def by_likelihood(problem: Problem) -> Fit:
-    gaussian, n_rows = problem.gaussian, total_weight(problem.shares, problem.weights)
-    fit, density = fit_and_correct(
-        problem.floored.mean, gaussian, n_rows, problem.tol, problem.max_iter, problem.seed
-    )
-    return Fit(
-        density,
-        gaussian.couplings,
-        "likelihood",
-        max(gaussian.n_iter, fit.n_iter),
-        gaussian.converged and fit.converged,
-        n_too_wide=int(np.sum(fit.overdispersion > 2)),
-    )
+def try_pseudolikelihood(
+    rows: ExactRows, alpha: float, options: SolverOptions, seed: int
+) -> MaxEntFit | None:
+    """The fit of ``by_pseudolikelihood``, if its density has the data's means and spreads."""
+    scatter = rows.scatter
+    if scatter.is_singular() or scatter.mean.min() < _SMALLEST_MEAN:
+        return None
+
+    def fit_for(max_iter: int) -> MaxEntFit | None:
+        settings = options._replace(max_iter=min(max_iter, options.max_iter))
+        fit = by_pseudolikelihood(rows, alpha, settings, seed)
+        is_mapped = fit.density.density.concave or len(scatter.mean) <= MOST_PARTS_WITH_PEAKS
+        return fit if is_mapped else None
+
+    fit = fit_for(_TRIAL_ITERATIONS)
+    if fit and not fit.converged and looks_plausible(fit.density.density, scatter):
+        fit = fit_for(options.max_iter)
+    return fit if fit and fit.converged and reproduces(fit.density.density, scatter) else None
 
 
-def by_either(problem: Problem) -> Fit:
-    """The pseudolikelihood if its density reproduces the data, and otherwise the likelihood."""
-    data = problem.scatter
-    if problem.l1_ratio > 0 or problem.is_singular or floors_matter(problem.floored, data):
-        return by_likelihood(problem)
-    fit = by_pseudolikelihood(problem, min(_TRIAL_ITERATIONS, problem.max_iter))
-    if not fit.converged and _can_be_trusted(fit) and looks_plausible(fit.density, data):
-        fit = by_pseudolikelihood(problem)
-    if fit.converged and _can_be_trusted(fit) and reproduces(fit.density, data):
-        return fit
-    return by_likelihood(problem)
+def network_of(density: PoweredDensity) -> Network:
+    """The network that an unpenalised fit to very many draws of the density would give."""
+    mean, covariance = density.density.mean_and_covariance()
+    covariance = covariance / np.outer(density.power * mean, density.power * mean)
+    n_parts = len(mean)
+    moments = Moments(covariance, density.membership, 1e6, np.zeros(n_parts), np.ones(n_parts))
+    return fit_network(moments, Penalty(0.0, 1e-6), None, 1e-6, 1000)
 
 
-def _can_be_trusted(fit: Fit) -> bool:
-    """With many parts, a convex direction may lead to a far peak that no search is sure to find."""
-    return fit.density.concave or len(fit.couplings) <= _MOST_PARTS_WITH_PEAKS
+def model_scatter(model: AmountModel) -> Scatter:
+    """The moments of the shares under a model of power 1, in which every part varies."""
+    mean = np.maximum(model.level_weights[:, 0], _SMALLEST_MEAN)
+    covariance = model.network.ratio_covariance(model.level_weights)
+    # Rounding can take away all the variance of a part that is close to 1.
+    covariance.flat[:: len(mean) + 1] = np.maximum(np.diag(covariance), 1e-30)
+    return Scatter(mean, covariance * np.outer(mean, mean))

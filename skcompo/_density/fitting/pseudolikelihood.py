@@ -3,6 +3,11 @@
 Given the others, part i trades only with the reference part r. In standard units its density
 is ``exp((intercept + w · z) z_i - precision z_i² / 2)``. Row i of the parameters holds w, with
 the intercept at position r and the precision at position i.
+
+References
+----------
+Weistuch, Zhu, Deasy and Tannenbaum (2022). The maximum entropy principle for compositional data.
+BMC Bioinformatics 23:449.
 """
 
 from typing import NamedTuple
@@ -12,7 +17,7 @@ import numpy as np
 from skcompo._density.family.exponent import Exponent, deviations
 from skcompo._density.family.kernels import add_conditionals
 from skcompo._density.fitting.lbfgs import Minimum, minimize_rows
-from skcompo._density.observation.scatter import Scatter, total_weight
+from skcompo._density.fitting.scatter import Scatter
 from skcompo._utils.parallel import run_tasks
 from skcompo._utils.typing import Booleans, Floats, Integers
 
@@ -23,7 +28,7 @@ _SMALLEST_TASK = 2**16
 _LOWER = np.tril_indices(4)
 
 
-class Design(NamedTuple):
+class NodeRegressions(NamedTuple):
     """What all the nodes share."""
 
     values: Floats  # Parts x rows, standardised. The reference's row holds ones.
@@ -44,7 +49,7 @@ class PseudolikelihoodFit(NamedTuple):
     unconverged: Integers
 
 
-def choose_reference(shares: Floats, weights: Floats | None, scatter: Scatter) -> int:
+def choose_reference(shares: Floats, weights: Floats, scatter: Scatter) -> int:
     """The part that leaves the others most room to move, whatever the order of the columns."""
     room = scatter.sd + 1e-12 * scatter.mean  # The means decide if nothing varies.
     if shares.min() == 0:
@@ -52,21 +57,24 @@ def choose_reference(shares: Floats, weights: Floats | None, scatter: Scatter) -
     return int(room.argmax())
 
 
-def make_design(
+def make_regressions(
     shares: Floats,
-    weights: Floats | None,
+    weights: Floats,
     scatter: Scatter,
-    floored: Scatter | None,
+    stand_in: Scatter | None,
     reference: int,
-) -> Design:
-    """Standardise the table. Pass ``floored`` if its covariance is singular."""
+) -> NodeRegressions:
+    """Standardise the table, whose ``weights`` sum to 1.
+
+    If its covariance is singular, ``stand_in`` gives the parts that do not vary a mean and an SD.
+    """
     mean, sd, jitter = scatter.mean, scatter.sd, np.zeros_like(scatter.sd)
     varies = np.ones(len(mean), dtype=bool)
-    if floored is not None:
-        varies = scatter.sd > 1e-3 * floored.sd
-        mean = floored.mean
+    if stand_in is not None:
+        varies = scatter.sd > 1e-3 * stand_in.sd
+        mean = stand_in.mean
         # A spread above the mean would need a second peak, for which there is no evidence.
-        sd = np.where(varies, sd, np.minimum(floored.sd, 0.9 * mean))
+        sd = np.where(varies, sd, np.minimum(stand_in.sd, 0.9 * mean))
         jitter = np.where(varies, 1e-8, 1.0)
     varies[reference] = False
     scale = varies / sd
@@ -80,12 +88,11 @@ def make_design(
     correlation[~varies, ~varies] = 1
     eigenvalues, eigenvectors = np.linalg.eigh(correlation)
     eigenvectors[~varies] = 0
-    row_weights = np.ones(len(shares)) if weights is None else weights
-    return Design(
+    return NodeRegressions(
         values,
         reference,
         shares[:, reference].copy(),
-        row_weights / total_weight(shares, weights),
+        weights,
         mean,
         sd,
         sd * varies,
@@ -96,41 +103,55 @@ def make_design(
 
 
 def fit_pseudolikelihood(
-    design: Design,
+    shared: NodeRegressions,
     alpha: float,
     tol: float,
     max_iter: int,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> PseudolikelihoodFit:
-    nodes = np.delete(np.arange(len(design.mean)), design.reference)
+    """Maximise each node's conditional likelihood, and average the two estimates of each pair.
+
+    Parameters
+    ----------
+    shared : NodeRegressions
+    alpha : float
+        The ridge on each node's coefficients, in standard units.
+    tol, max_iter
+        For each node's L-BFGS.
+    n_jobs, verbose
+        As in ``run_tasks``.
+    """
+    nodes = np.delete(np.arange(len(shared.mean)), shared.reference)
     # The blocks depend on the table alone, so that every n_jobs gives the same digits.
     n_blocks = 1
-    if design.values.size >= 2 * _SMALLEST_TASK and len(nodes) > 1:
-        most = min(len(nodes) // 10, design.values.size // (32 * _SMALLEST_TASK), 4)
+    if shared.values.size >= 2 * _SMALLEST_TASK and len(nodes) > 1:
+        most = min(len(nodes) // 10, shared.values.size // (32 * _SMALLEST_TASK), 4)
         n_blocks = 2 * max(round(len(nodes) / 150), most, 1)
-    tasks = [(design, block, alpha, tol, max_iter) for block in np.array_split(nodes, n_blocks)]
-    size = 120 * design.values.size / n_blocks
+    tasks = [(shared, block, alpha, tol, max_iter) for block in np.array_split(nodes, n_blocks)]
+    size = 120 * shared.values.size / n_blocks
     minima = run_tasks(
         _fit_nodes, tasks, task_size=size, n_jobs=n_jobs, verbose=verbose, description="Nodes"
     )
-    rows = np.zeros((len(design.mean),) * 2)
+    rows = np.zeros((len(shared.mean),) * 2)
     rows[nodes] = np.vstack([minimum.points for minimum in minima])
-    slope = rows[:, design.reference] / design.sd
-    rows[:, design.reference] = 0
+    slope = rows[:, shared.reference] / shared.sd
+    rows[:, shared.reference] = 0
     rows[nodes, nodes] *= -1
     # Averaging the two estimates of each pair about the mean, not about 0, keeps the mean right.
-    stiffness = -(rows + rows.T) / (2 * np.outer(design.sd, design.sd))
+    stiffness = -(rows + rows.T) / (2 * np.outer(shared.sd, shared.sd))
     converged = np.concatenate([minimum.converged for minimum in minima])
     return PseudolikelihoodFit(
-        Exponent(design.mean, slope, stiffness),
+        Exponent(shared.mean, slope, stiffness),
         max(minimum.n_iter for minimum in minima),
         nodes[~converged],
     )
 
 
-def _fit_nodes(design: Design, nodes: Integers, alpha: float, tol: float, max_iter: int) -> Minimum:
-    block = _NodeBlock(design, nodes, alpha)
+def _fit_nodes(
+    shared: NodeRegressions, nodes: Integers, alpha: float, tol: float, max_iter: int
+) -> Minimum:
+    block = _NodeBlock(shared, nodes, alpha)
     start = block.gaussian_solution()
     return minimize_rows(block.evaluate, block.accept, block.precondition, start, tol, max_iter)
 
@@ -143,48 +164,48 @@ class _NodeBlock:
     Gaussian regression, which one shared eigendecomposition inverts for every node.
     """
 
-    def __init__(self, design: Design, nodes: Integers, alpha: float) -> None:
-        self.design, self.nodes, self.alpha = design, nodes, alpha
+    def __init__(self, shared: NodeRegressions, nodes: Integers, alpha: float) -> None:
+        self.shared, self.nodes, self.alpha = shared, nodes, alpha
         # Unit vectors along which w acts only through the sum of the other parts: not penalised.
-        self.free = np.tile(design.varying_sd, (len(nodes), 1))
+        self.free = np.tile(shared.varying_sd, (len(nodes), 1))
         self.free[np.arange(len(nodes)), nodes] = 0
         self.free, self.inverse_length = _unit_rows(self.free, 0.0)
-        self.rotated_own = design.eigenvectors[nodes]
-        self.rotated_free = self.free @ design.eigenvectors
+        self.rotated_own = shared.eigenvectors[nodes]
+        self.rotated_free = self.free @ shared.eigenvectors
         self.variance = np.empty(len(nodes))
-        self.basis = np.empty((len(nodes), 4, len(design.mean)))
+        self.basis = np.empty((len(nodes), 4, len(shared.mean)))
         self.correction = np.empty((len(nodes), 4, 4))
         self._trial: tuple[Floats, Floats]
 
     def gaussian_solution(self) -> Floats:
         """The fit that ignores the boundary: exact for data that stay far from it."""
-        design, rows = self.design, np.arange(len(self.nodes))
-        total = (design.varying_sd[self.nodes] > 0) + design.jitter[self.nodes]
+        shared, rows = self.shared, np.arange(len(self.nodes))
+        total = (shared.varying_sd[self.nodes] > 0) + shared.jitter[self.nodes]
         variance = total
         for _ in range(6 if self.alpha else 1):
-            w = self._regress(self.rotated_own * design.eigenvalues, variance, rows)
+            w = self._regress(self.rotated_own * shared.eigenvalues, variance, rows)
             w *= variance[:, None]
-            variance = np.maximum(total - w**2 @ design.eigenvalues, 1e-13)
-        start = w @ design.eigenvectors.T
+            variance = np.maximum(total - w**2 @ shared.eigenvalues, 1e-13)
+        start = w @ shared.eigenvectors.T
         start[rows, self.nodes] = 1
         return start / variance[:, None]
 
     def evaluate(self, parameters: Floats, rows: Integers) -> tuple[Floats, Floats]:
-        design, nodes, free = self.design, self.nodes[rows], self.free[rows]
-        own, r = (np.arange(len(rows)), nodes), design.reference
+        shared, nodes, free = self.shared, self.nodes[rows], self.free[rows]
+        own, r = (np.arange(len(rows)), nodes), shared.reference
         precision, intercept, w = parameters[own], parameters[:, r], parameters.copy()
         w[own] = 0
         along = np.vecdot(w, free)
         rest = w - along[:, None] * free
         rest[:, r] = 0
         across, u_scale = _unit_rows(rest, 1e-6 * np.abs(parameters).max(axis=1))
-        inverse_sd, t_scale = 1 / design.sd[nodes], -design.sd[nodes] * self.inverse_length[rows]
+        inverse_sd, t_scale = 1 / shared.sd[nodes], -shared.sd[nodes] * self.inverse_length[rows]
         settings = np.array([
             precision,
-            -design.mean[nodes] * inverse_sd,
+            -shared.mean[nodes] * inverse_sd,
             inverse_sd,
             t_scale,
-            design.mean[r] * self.inverse_length[rows],
+            shared.mean[r] * self.inverse_length[rows],
             u_scale,
             -intercept * u_scale,
             -along * u_scale,
@@ -192,38 +213,38 @@ class _NodeBlock:
         sums, products = np.zeros((len(rows), 2)), np.zeros((len(rows), 10))
         gradients = self.alpha * rest
         step = max(_TILE // len(rows) // 256, 2) * 256
-        for start in range(0, design.values.shape[1], step):
-            values = design.values[:, start : start + step]
+        for start in range(0, shared.values.shape[1], step):
+            values = shared.values[:, start : start + step]
             work = w @ values
             add_conditionals(
                 work,
-                design.values,
+                shared.values,
                 nodes,
                 start,
-                design.reference_shares,
-                design.weights,
+                shared.reference_shares,
+                shared.weights,
                 settings,
                 sums,
                 products,
             )
             gradients += work @ values.T
-        jitter = design.jitter[nodes] / 2
+        jitter = shared.jitter[nodes] / 2
         gradients[own] = sums[:, 1] + jitter
         self._trial = across, products
         return sums[:, 0] + jitter * precision + self.alpha / 2 * np.vecdot(rest, rest), gradients
 
     def accept(self, rows: Integers, moved: Booleans) -> None:
         across, products = (array[moved] for array in self._trial)
-        rows, design = rows[moved], self.design
-        basis = np.zeros((len(rows), 4, len(design.mean)))
-        basis[:, 0, design.reference] = 1
+        rows, shared = rows[moved], self.shared
+        basis = np.zeros((len(rows), 4, len(shared.mean)))
+        basis[:, 0, shared.reference] = 1
         basis[:, 1], basis[:, 2] = self.free[rows], across
         basis[np.arange(len(rows)), 3, self.nodes[rows]] = 1
         exact = np.empty((len(rows), 4, 4))
         exact[:, *_LOWER] = exact[:, *_LOWER[::-1]] = products
         variance = np.maximum(products[:, 0], 1e-30)
-        rotated = np.stack([self.rotated_free[rows], across @ design.eigenvectors], axis=1)
-        gaussian = variance[:, None, None] * (rotated * design.eigenvalues) @ rotated.mT
+        rotated = np.stack([self.rotated_free[rows], across @ shared.eigenvectors], axis=1)
+        gaussian = variance[:, None, None] * (rotated * shared.eigenvalues) @ rotated.mT
         exact[:, 2, 2] += self.alpha
         gaussian[:, 1, 1] += self.alpha
         correction = _invert_small(exact)
@@ -231,7 +252,7 @@ class _NodeBlock:
         self.variance[rows], self.basis[rows], self.correction[rows] = variance, basis, correction
 
     def precondition(self, vectors: Floats, rows: Integers) -> Floats:
-        own, eigenvectors = (np.arange(len(rows)), self.nodes[rows]), self.design.eigenvectors
+        own, eigenvectors = (np.arange(len(rows)), self.nodes[rows]), self.shared.eigenvectors
         on_w = vectors.copy()
         on_w[own] = 0
         result = self._regress(on_w @ eigenvectors, self.variance[rows], rows) @ eigenvectors.T
@@ -241,7 +262,7 @@ class _NodeBlock:
 
     def _regress(self, vectors: Floats, variance: Floats, rows: Integers) -> Floats:
         """Solve ``(variance C + ridge) w = vectors`` in the eigenbasis, with w's own entry at 0."""
-        spectrum = variance[:, None] * self.design.eigenvalues
+        spectrum = variance[:, None] * self.shared.eigenvalues
         inverse = 1 / (spectrum + self.alpha)
         own = self.rotated_own[rows]
         pinned = own * inverse

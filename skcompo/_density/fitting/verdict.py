@@ -3,7 +3,7 @@
 import numpy as np
 
 from skcompo._density.family.density import Density
-from skcompo._density.observation.scatter import Scatter
+from skcompo._density.fitting.scatter import Scatter
 from skcompo._utils.typing import Floats
 
 _MEAN_TOLERANCE = 0.1  # In SDs.
@@ -13,11 +13,6 @@ _SPREAD_TOLERANCE = 0.08
 def reproduces(density: Density, data: Scatter) -> bool:
     """The tests run from the cheapest to the most exact, and the first to fail decides."""
     return looks_plausible(density, data) and _misfit(*density.integral[2:], data) <= 1
-
-
-def floors_matter(floored: Scatter, data: Scatter) -> bool:
-    """Whether a density with the data's own spreads would be too narrow for some part."""
-    return bool(np.any(floored.sd > (1 + _SPREAD_TOLERANCE) * data.sd))
 
 
 def looks_plausible(density: Density, data: Scatter) -> bool:

@@ -1,64 +1,73 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.linalg import null_space
-from scipy.optimize import minimize
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.covariance import graphical_lasso
 
-from skcompo._density.fitting.precision import fit_precision
-from skcompo._density.observation.scatter import share_scatter
+from benchmarks import studies
+from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.fitting.lasso import solve_lasso
+from skcompo._density.fitting.precision import Moments, Penalty, fit_network
 
 
-def scatter_of(n_rows, n_parts):
+def correlations(n_rows, n_parts):
     rng = np.random.default_rng(0)
-    logs = rng.normal(size=(n_rows, n_parts)) @ (np.eye(n_parts) + rng.normal(size=n_parts) / 3)
-    amounts = np.exp(logs / 2 + rng.normal(size=n_parts))
-    return share_scatter(amounts / amounts.sum(axis=1, keepdims=True), None)
+    return np.corrcoef(
+        studies.normal_scores(rng, studies.random_network(rng, n_parts, n_parts), n_rows).T
+    )
 
 
-def couplings_by_general_optimiser(scatter, alpha, l1_ratio):
-    """The stated objective, with each coupling split into a positive and a negative half."""
-    size, basis = len(scatter.sd), null_space(scatter.sd[None])
-    pairs, correlation = np.triu_indices(size, 1), scatter.correlation()
-
-    def unpack(x):
-        couplings = np.zeros((size, size))
-        couplings[pairs] = np.subtract(*x[size:].reshape(2, -1))
-        return couplings + couplings.T
-
-    def loss(x):
-        precision = np.diag(x[:size]) - unpack(x)
-        values = np.linalg.eigvalsh(basis.T @ precision @ basis)
-        if values.min() <= 0:
-            return 1e3
-        penalty = l1_ratio * x[size:].sum() + (1 - l1_ratio) / 2 * np.sum(unpack(x)[pairs] ** 2)
-        return (np.vdot(correlation, precision) - np.log(values).sum()) / 2 + alpha * penalty
-
-    start = np.append(np.ones(size), np.zeros(2 * len(pairs[0])))
-    bounds = [(None, None)] * size + [(0, None)] * 2 * len(pairs[0])
-    options = {"ftol": 1e-15, "maxiter": 2000}
-    return unpack(minimize(loss, start, bounds=bounds, method="SLSQP", options=options).x)
+def solve(correlation, penalties, start=None):
+    order = np.arange(len(correlation))
+    return solve_lasso(correlation, penalties + 0 * correlation, order, start, 1e-9, 10_000)
 
 
-@pytest.mark.parametrize(("alpha", "l1_ratio"), [(0.2, 0), (0.1, 1), (0.1, 0.5), (0.02, 1)])
-def test_solves_the_stated_problem(alpha, l1_ratio):
-    scatter = scatter_of(60, 6)
-    couplings = fit_precision(scatter, alpha, l1_ratio, 1e-8, 1000).couplings
-    expected = couplings_by_general_optimiser(scatter, alpha, l1_ratio)
-    assert_allclose(couplings, expected, atol=1e-4)
-    assert np.array_equal(couplings == 0, np.abs(expected) < 1e-6)
+@pytest.mark.parametrize("penalty", [0.02, 0.1, 0.3])
+def test_the_lasso_matches_scikit_learn(penalty):
+    correlation = correlations(80, 15)
+    expected = graphical_lasso(correlation, penalty, tol=1e-9, enet_tol=1e-12)[1]
+    precision = solve(correlation, penalty).precision
+    assert_allclose(precision, expected, atol=1e-6)
+    assert_array_equal(precision == 0, expected == 0)
 
 
 @pytest.mark.parametrize("shape", [(200, 12), (8, 25)])
-@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
-@pytest.mark.parametrize("alpha", [1e-3, 0.1, 1e4])
-def test_meets_the_optimality_conditions(shape, alpha, l1_ratio):
-    scatter = scatter_of(*shape)
-    fit = fit_precision(scatter, alpha, l1_ratio, 1e-7, 1000)
-    assert fit.converged
-    assert_allclose(fit.whitener @ fit.root, np.eye(shape[1] - 1), atol=1e-8)
-    assert fit.log_volume == pytest.approx(np.linalg.slogdet(fit.root[:-1])[1])
-    misfit = (scatter.covariance - fit.root @ fit.root.T) / np.outer(scatter.sd, scatter.sd)
-    assert_allclose(np.diag(misfit), 0, atol=1e-6)
-    pull, linked = misfit - alpha * (1 - l1_ratio) * fit.couplings, fit.couplings != 0
-    assert_allclose(pull[linked], alpha * l1_ratio * np.sign(fit.couplings[linked]), atol=1e-5)
-    assert np.abs(pull).max() <= alpha * l1_ratio + 1e-5
+@pytest.mark.parametrize("scale", [1e-3, 0.1, 0.4, 1e4])
+def test_the_lasso_meets_the_optimality_conditions_from_any_start(shape, scale):
+    correlation, factors = correlations(*shape), np.linspace(0.7, 1.3, shape[1])
+    penalties, other = scale * np.outer(factors, factors), solve(correlation, 0.2)
+    for start in None, (other.precision, other.covariance - correlation):
+        precision, covariance, converged = solve(correlation, penalties, start)
+        assert converged
+        assert_allclose(precision @ covariance, np.eye(shape[1]), atol=1e-8)
+        misfit, linked = covariance - correlation, np.triu(precision, 1) != 0
+        assert_allclose(np.diag(misfit), 0, atol=1e-5)
+        assert_allclose(misfit[linked], (penalties * np.sign(precision))[linked], atol=1e-5)
+        assert np.all(np.abs(misfit) <= penalties + 1e-5)
+
+
+@pytest.mark.parametrize("n_blocks", [1, 2])
+def test_ratios_alone_give_back_a_sparse_network_of_amounts(n_blocks):
+    rng, n_parts = np.random.default_rng(0), 24
+    network, sd = studies.random_network(rng, n_parts, 12), np.geomspace(0.3, 2, n_parts)
+    membership = np.eye(n_blocks)[np.arange(n_parts) % n_blocks]
+    centring = np.eye(n_parts) - membership @ np.linalg.pinv(membership)
+    covariance = centring @ (np.linalg.inv(np.eye(n_parts) - network) * np.outer(sd, sd)) @ centring
+    zeros = np.zeros(n_parts)
+    moments = Moments(covariance, membership, 1e9, zeros, zeros + 1, 0 * covariance)
+    fitted = fit_network(moments, Penalty(0.002, 0.0), None, 1e-8, 10_000)
+    assert fitted.converged
+    assert_allclose(fitted.partial_correlations(), network, atol=0.01)
+
+
+@pytest.mark.parametrize("density", [0.001, 0.5])
+def test_a_corrected_matrix_multiplies_as_its_dense_form_does(density):
+    rng, size = np.random.default_rng(0), 700
+    half = sparse.random(size, size, density, random_state=0).toarray()
+    factor, rows = rng.normal(size=(size, 2)), rng.normal(size=(5, size))
+    along, normals = np.ones((size, 1)), rng.dirichlet(np.ones(size))[:, None]
+    projection = np.eye(size) - along @ normals.T
+    expected = projection @ (half + half.T - factor @ factor.T) @ projection.T
+    matrix = CorrectedMatrix(half + half.T, factor, -factor).projected(along, normals)
+    assert_allclose(matrix.dense, expected, atol=1e-10)
+    assert_allclose(matrix.times(rows), rows @ expected, atol=1e-9)

@@ -1,0 +1,124 @@
+"""Fitting the model of the amounts, by expectation-maximisation.
+
+References
+----------
+Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm.
+J R Stat Soc B 39:1.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skcompo._density.fitting.acceleration import newton_extra
+from skcompo._density.fitting.e_step import Expectations, e_step
+from skcompo._density.fitting.model import AmountModel, EMState, SolverOptions
+from skcompo._density.fitting.precision import Penalty, fit_network
+from skcompo._density.observation.posterior import box_cox, inverse_box_cox
+from skcompo._utils.parallel import count_progress
+from skcompo._utils.typing import Floats
+
+# The priors below count in full only for a part of which the data say nothing.
+# Such a part gets half a row at its detection limit, as Jeffreys' prior would give it.
+_PRIOR_ROWS_FOR_MEANS = 0.5
+# Its effects are drawn towards 0, which keeps them finite if it is absent from a category.
+_PRIOR_ROWS_FOR_EFFECTS = 4.0
+
+
+def fit_model(
+    model: AmountModel, penalty: Penalty, options: SolverOptions, polish: bool = True
+) -> AmountModel:
+    """Iterate until the model settles.
+
+    The rounds stop when one changes the model by ``3 * sqrt(tol)`` in standard units, where it
+    gains about ``10 * tol`` nats a part. Without ``polish``, the last M-step is left as rough as
+    the others, which is enough for a resample.
+    """
+    n_iter, converged = 0, True
+    if model.state is not None:
+        for n_iter in count_progress(options.max_iter, options.verbose, "EM rounds"):
+            model = em_round(model, penalty, options)
+            assert model.state is not None
+            if converged := n_iter > 1 and model.state.change <= 3 * options.tol**0.5:
+                break
+    network = model.network
+    if polish or model.state is None:
+        network = fit_network(model.moments, penalty, network, options.tol, options.max_iter)
+    n_iter, converged = max(n_iter, network.n_iter), converged and network.converged
+    return replace(model, network=network, n_iter=n_iter, converged=converged)
+
+
+def em_round(
+    model: AmountModel, penalty: Penalty, options: SolverOptions, with_likelihood: bool = False
+) -> AmountModel:
+    """One E-step and one M-step. The likelihood is that of the model before them."""
+    state, expected = e_step(
+        model, options.n_jobs, for_lasso=bool(penalty.lasso), with_likelihood=with_likelihood
+    )
+    return _m_step(model, state, expected, penalty, options)
+
+
+def _m_step(
+    model: AmountModel,
+    state: EMState,
+    expected: Expectations,
+    penalty: Penalty,
+    options: SolverOptions,
+) -> AmountModel:
+    """Refit the coefficients and the network to the expectations."""
+    power, old, unknown = model.power, model.network, expected.moments.unknown
+    step, from_prior = _coefficient_step(model, state, expected)
+    # A penalty on correlations weakens as the variances grow. Where the data say little about a
+    # part, that would inflate its variance round after round, so the excess is taken off.
+    excess = old.sd**2 * np.minimum(old.lost_dimensions() / np.diag(old.precision), 0.25)
+    moments = replace(
+        expected.moments, extra_variances=from_prior - (1 - (1 - unknown) ** 4) * excess
+    )
+    network = fit_network(
+        moments, penalty, old, 100 * options.tol, options.max_iter, settle_levels=False
+    )
+
+    # In standard units, in which a complete table has an information of 1 a row for each.
+    sd = np.sqrt(np.diag(moments.covariance)) + 1e-100
+    # Less the shift that the model puts down to the levels, each part's step is its own gradient.
+    slopes, membership = old.level_slopes, model.table.membership
+    own_step = step - step @ slopes @ np.linalg.solve(membership.T @ slopes, membership.T)
+    steps = np.vstack([own_step / sd, np.sqrt(2) * np.log(network.sd / old.sd)])
+    of_pairs = np.abs(network.correlation - old.correlation).max()
+    change = max(np.sqrt(np.sum(steps**2) / len(sd)), of_pairs / 5)
+
+    # As a part's SD nears its mean, the density stops following its variance.
+    strengths = np.minimum(5 * unknown, 1) * np.clip(3 * (0.9 - power * sd), 0, 1)
+    extra, gains = newton_extra(steps, expected.products, strengths, state.extra_step, state.gains)
+    step += _without_levels(gains * extra[:-1] * sd, expected.anchors, membership)
+    network = network.with_sd(network.sd * np.exp(gains * extra[-1] / np.sqrt(2)))
+    if power:  # From deviations to logarithms. No step takes away more than half of an amount.
+        step = inverse_box_cox(np.maximum(step, -0.5 / power), power)
+    state = replace(state, extra_step=extra, gains=gains, change=float(change))
+    return replace(model, coef=model.coef + step, moments=moments, network=network, state=state)
+
+
+def _coefficient_step(
+    model: AmountModel, state: EMState, expected: Expectations
+) -> tuple[Floats, Floats]:
+    """The regression of the deviations on the design, with the rows of the priors.
+
+    Also returns what the prior's rows add to each part's variance.
+    """
+    table, power = model.table, model.power
+    levels = expected.anchors, table.membership
+    prior_rows = np.full(len(model.coef), _PRIOR_ROWS_FOR_EFFECTS)
+    prior_rows[0] = _PRIOR_ROWS_FOR_MEANS
+    weights = np.outer(prior_rows, expected.moments.unknown / table.n_rows)
+    to_prior = -model.coef
+    to_prior[0] += state.prior_means
+    to_prior = _without_levels(to_prior, *levels)
+    to_prior[1:] = np.sign(to_prior[1:]) * box_cox(np.abs(to_prior[1:]), power)
+    step = _without_levels((expected.regression + weights * to_prior) / (1 + weights), *levels)
+    distances = box_cox(np.minimum(to_prior[0], 5 * model.network.sd), power)
+    return step, weights[0] * distances**2
+
+
+def _without_levels(coef: Floats, weights: Floats, membership: Floats) -> Floats:
+    """A shift that a block's parts share is only a change of level."""
+    return coef - coef @ weights @ membership.T

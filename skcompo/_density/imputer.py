@@ -1,0 +1,129 @@
+"""Filling in the zeros and gaps of a table, from a fitted density."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skcompo._density.base import CompositionalDensity
+from skcompo._density.logit_normal import LogitNormalCompositional
+from skcompo._utils.amounts import input_names, part_columns
+from skcompo._utils.blas import one_blas_thread
+from skcompo._utils.fitting import all_or_nothing
+from skcompo._utils.storage import Stored
+from skcompo._utils.tables import as_table, match_columns, with_columns
+from skcompo._utils.typing import Table
+
+
+class DensityImputer(Stored, TransformerMixin, BaseEstimator):
+    """Replace each zero and each gap by what a density expects, given the rest of its row.
+
+    The result is in the table's own unit, and measured entries are left as they are. A zero among
+    measurements stays below its detection limit, and a count of 0 becomes an expected count.
+
+    The densities need no imputation. Use this before log-ratios, or any other method that cannot
+    take zeros or gaps. Filled values vary less than real ones, which such methods cannot know.
+
+    Parameters
+    ----------
+    estimator : CompositionalMaxEnt or LogitNormalCompositional, optional
+        The density, with any ``detection_limit``, ``covariates`` or ``blocks``. By default it is
+        ``LogitNormalCompositional()``. Gaps are accepted whatever its ``nan_policy``.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted density.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only for a table whose column labels are all text.
+
+    References
+    ----------
+    Palarea-Albaladejo and Martín-Fernández (2008). A modified EM alr-algorithm for replacing
+    rounded zeros in compositional data sets. Computers & Geosciences 34:902.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcompo import DensityImputer, LogitNormalCompositional
+    >>> ppm = np.random.default_rng(0).lognormal([1, 3, 5, 7], 0.5, (200, 4))
+    >>> ppm[ppm < 2] = 0
+    >>> filled = DensityImputer(LogitNormalCompositional(detection_limit=2)).fit_transform(ppm)
+    >>> bool(0 < filled[ppm == 0].min() and filled[ppm == 0].max() < 2)
+    True
+    """
+
+    __module__ = "skcompo"
+
+    def __init__(self, estimator: Any = None) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the density.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
+            Amounts with 0 for what was not detected and NaN for gaps, and any covariates.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        density = LogitNormalCompositional() if self.estimator is None else clone(self.estimator)
+        if not isinstance(density, CompositionalDensity):
+            raise TypeError(
+                f"estimator is a {type(density).__name__}, but it must be a CompositionalMaxEnt "
+                "or a LogitNormalCompositional. Put any other step before the imputer."
+            )
+        with all_or_nothing(self):
+            X = as_table(X)
+            density.set_params(nan_policy="missing")
+            self.estimator_ = density.fit(X, sample_weight=sample_weight)
+            match_columns(self, X, reset=True)
+        return self
+
+    def transform(self, X: Table) -> Table:
+        """Fill in the zeros and the gaps.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
+
+        Returns
+        -------
+        filled : ndarray of shape (n_samples, n_columns)
+            Covariates stay in their columns. If there are any, a DataFrame gives a DataFrame.
+        """
+        check_is_fitted(self)
+        X = as_table(X)
+        with one_blas_thread():
+            filled = self.estimator_._fill(X)
+        columns = part_columns(self.estimator_)
+        return filled if columns is None else with_columns(X, columns, filled)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        """Name the output's columns, which are those of the input.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_columns,), default=None
+            By default, the labels seen in ``fit`` as text.
+
+        Returns
+        -------
+        names : ndarray of str objects, of shape (n_columns,)
+        """
+        return np.array(input_names(self, input_features), dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,141 @@
+"""The rules by which a table's entries are read."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skcompo import CompositionalMaxEnt, LogitNormalCompositional
+from skcompo._density.observation.entries import BELOW
+from skcompo._density.observation.measurement import learn_measurement, read_entries
+from skcompo.preprocessing import Closure, ZeroReplacer
+
+both = pytest.mark.parametrize("Density", [CompositionalMaxEnt, LogitNormalCompositional])
+close = Closure().fit_transform
+
+
+@pytest.fixture
+def counts():
+    rng = np.random.default_rng(0)
+    shares = close(rng.lognormal(rng.normal(0, 2.5, 40), 1, (100, 40)))
+    return rng.multinomial(rng.integers(1000, 20_000, 100), shares)
+
+
+@pytest.fixture
+def amounts():
+    return np.random.default_rng(0).gamma(10, size=(200, 8))
+
+
+def entries_of(table):
+    table, no_limits = np.asarray(table, dtype=float), np.full(table.shape[1], np.nan)
+    return read_entries(table, learn_measurement(table, np.ones(len(table)), None, no_limits))
+
+
+def test_whole_numbers_are_counts_only_if_they_vary_like_counts(counts, amounts):
+    rng = np.random.default_rng(0)
+    for table, expected in [
+        (counts, True),
+        (counts.astype(float), True),
+        (rng.multinomial(100, [0.2] * 5, 50), True),
+        (close(counts), False),
+        (np.rint(100 * close(amounts)), False),
+        (rng.integers(3, 6, (80, 6)), False),
+    ]:
+        assert LogitNormalCompositional().fit(table).counts_ is expected
+    assert not LogitNormalCompositional(counts=False).fit(counts).counts_
+    assert not LogitNormalCompositional(detection_limit=1).fit(counts).counts_
+
+
+# The table has shares down to 5e-5.
+@pytest.mark.parametrize("setting", ["auto", 1e-6, 3e-5])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_replaced_zeros_are_undetected(counts, setting, dtype):
+    counts = counts[(counts == 0).sum(axis=1) >= 4][:, counts.max(axis=0) > 10]
+    shares = close(ZeroReplacer(setting).fit_transform(counts).astype(dtype))
+    assert_array_equal(~entries_of(shares).detected(), counts == 0)
+
+
+def test_a_pseudocount_is_taken_off(counts):
+    assert_array_equal(entries_of(counts + 1).values, counts)
+    counts[:, :3] = 0
+    assert_array_equal(~entries_of(close(counts + 1)).detected(), counts == 0)
+
+
+def test_zeros_are_below_the_smallest_count_that_was_kept(counts):
+    entries = entries_of(counts * (counts >= 10))
+    assert_array_equal(entries.kinds == BELOW, counts < 10)
+    assert_allclose(entries.values[counts < 10], 9.5)
+
+
+def test_repeated_rows_are_not_replaced_zeros(amounts):
+    assert entries_of(np.repeat(amounts[:20], np.arange(1, 21), axis=0)).are_exact
+
+
+@both
+@pytest.mark.parametrize(
+    ("share", "seen", "new"),
+    [
+        pytest.param(1e-4, [], 0.02, id="never seen"),
+        pytest.param(1e-4, [1.5e-4], 5e-3, id="seen once, barely"),
+        pytest.param(0, [], 0.02, id="absent"),
+        pytest.param(0, [2e-4, 9e-4], 0.02, id="rare"),
+        pytest.param(0.55, [], 0.65, id="constant major part"),
+    ],
+)
+def test_a_part_that_never_moved_costs_little_when_it_does(Density, amounts, share, seen, new):
+    part = np.full(len(amounts), float(share))
+    part[: len(seen)], part[-1] = seen, new
+    table = np.column_stack([close(amounts) * (1 - part[:, None]), part])
+    model = Density().fit(table[:-1])
+    assert model.score(table[:-1]) - model.score(table[-1:]) < 500
+
+
+@both
+def test_identical_rows_leave_room_for_another(Density, amounts):
+    model = Density().fit(amounts[[0] * 20])
+    assert model.score(amounts[:1]) - model.score(amounts[1:]) < 500
+
+
+def test_trace_parts_rounded_to_their_last_digit_are_not_undetected():
+    levels = [60, 20, 10, 5, 3, 2, 0.11, 0.12]
+    amounts = np.random.default_rng(0).lognormal(np.log(levels), 0.15, (1000, 8))
+    # The parts are independent. Rounding alone links the two traces by about 0.3.
+    model = LogitNormalCompositional().fit(np.round(100 * close(amounts), 1))
+    assert abs(model.couplings_[6, 7]) < 0.5
+
+
+@both
+def test_limits_are_in_the_unit_of_the_table_in_any_form(Density, amounts):
+    table = pd.DataFrame(
+        np.where(amounts < [8, 0, 7, 0, 0, 0, 0, 0], 0, amounts), columns=[*"abcdefgh"]
+    )
+    expected = Density(detection_limit={"a": 8, "c": 7}).fit(table)
+    for limits, unit in ([8, 0, 7, 0, 0, 0, 0, 0], 1), (pd.Series({"c": 7000, "a": 8000}), 1000):
+        model = Density(detection_limit=limits).fit(unit * table)
+        assert_allclose(model.score_samples(unit * table), expected.score_samples(table), atol=1e-6)
+
+
+def test_the_spread_below_a_limit_is_recovered():
+    amounts = 1e6 * close(np.random.default_rng(0).lognormal([-12, 0, 0, 0, 0], 1, (4000, 5)))
+    whole = LogitNormalCompositional().fit(amounts)
+    amounts[amounts[:, 0] < 1, 0] = 0
+    model = LogitNormalCompositional(detection_limit={0: 1}).fit(amounts)
+    assert_allclose(model.location_, whole.location_, atol=0.03)
+    assert_allclose(model.covariance_, whole.covariance_, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"detection_limit": {"b": 500}}, "part 'b' is 500, above its largest"),
+        ({"detection_limit": {"z": 1}}, "'z'"),
+        ({"detection_limit": [1, 2]}, "one for each of the 8"),
+        ({"detection_limit": -1}, "positive number"),
+        ({"counts": True}, "column 'a'.* is not a whole number"),
+        ({"counts": "yes"}, "counts must be"),
+        ({"nan_policy": "drop"}, "nan_policy must be"),
+    ],
+)
+def test_bad_settings_are_named(amounts, settings, message):
+    with pytest.raises(ValueError, match=message):
+        LogitNormalCompositional(**settings).fit(pd.DataFrame(amounts, columns=[*"abcdefgh"]))

@@ -1,6 +1,7 @@
-"""Which edges of a network differ between two conditions."""
+"""Which edges of a network differ between conditions."""
 
 import warnings
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -9,31 +10,25 @@ from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control
 from sklearn.utils import check_scalar
 
-from skcompo._utils.amounts import close_rows
 from skcompo._utils.blas import one_blas_thread
 from skcompo._utils.fitting import make_generator
 from skcompo._utils.labels import dose_order
+from skcompo._utils.parallel import run_tasks
 from skcompo._utils.rows import read_labels
-from skcompo._utils.study_design import StudyDesign
+from skcompo._utils.study_design import Permutations, StudyDesign
 from skcompo._utils.tables import as_table
-from skcompo._utils.typing import Booleans, Floats, Integers, Seed, Table
+from skcompo._utils.typing import Floats, Integers, Seed, Table
 from skcompo.network._edges import pair_table
-from skcompo.network._refitting import (
-    Refits,
-    Repeater,
-    check_fraction,
-    for_resampling,
-    gather,
-    prepare_study,
-    with_penalty,
-)
-from skcompo.network._relabelling import Relabelling, Split
-from skcompo.network._unshrunk import contrast, contrast_penalty
+from skcompo.network._preparation import check_fraction, prepare_network, warn_if_unconverged
 
 _FEWEST_ROWS = 3
-_ZERO_GAP = 0.05
-# Beyond this share of a variance, what is left after subtracting it is too uncertain to use.
-_MOST_THINNING_NOISE = 0.75
+# Pairs are tested in batches, whose largest array has about this many entries.
+_BATCH_SIZE = 2**19
+# A matched set with abundances of its own would have no spread left to compare.
+_FEWEST_ROWS_FOR_A_BATCH = 10
+_MOST_BATCHES = 50
+# Two estimates of one change may differ by this much in score, a third of a standard error.
+_SLACK = 0.25
 
 
 @one_blas_thread()
@@ -50,27 +45,27 @@ def compare(
     random_state: Seed = 0,
     verbose: int = 0,
 ) -> Table:
-    """Test which couplings differ between two conditions, by permuting the conditions.
+    """Test which partial correlations differ between conditions, by permuting the conditions.
 
-    The statistic is the change in a pair's partial correlation, under a light penalty of the
-    test's own: a strong one would spread a real change over the neighbouring pairs. It is divided
-    by its spread over the permutations, and ranked among those of all pairs in all permutations.
-    So a few hundred permutations give p-values small enough for thousands of pairs.
+    One network is fitted to all the rows, in which each condition has its own abundances. Each row
+    then says, within its own counting noise, how far every pair departs from that network. The test
+    asks whether those departures follow the conditions. So a difference in abundance or in depth
+    is not taken for a change in the network.
 
     Parameters
     ----------
     estimator : estimator
         A density: bare, at the end of a Pipeline, or the winner of a fitted search. It is not
-        modified. Transformers and "auto" settings are fitted once, to both conditions together.
+        modified. Transformers and "auto" settings are fitted once, to all conditions together.
         Its penalty shapes the reported couplings, but not the test.
-    X : array-like or sparse matrix of shape (n_samples, n_parts)
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
         The table, as the estimator takes it. Copies of a row count once.
     y : array-like of shape (n_samples,)
-        The condition of each row: two distinct labels.
+        The condition of each row: two distinct labels or more.
     groups : array-like of shape (n_samples,) or (n_samples, n_labels), default=None
         The subject, site or cage of each row. A group changes condition as a whole. One that was
-        measured under both conditions has the two swapped instead, as in a paired test. Groups
-        may differ in their numbers of rows, within a condition and between the two.
+        measured under several conditions has them swapped instead, as in a paired test. Groups may
+        differ in their numbers of rows.
     strata : array-like of shape (n_samples,) or (n_samples, n_labels), default=None
         The batch or matched set of each row. Conditions are exchanged only within one. Here and in
         ``groups``, each combination of several columns is one label.
@@ -88,11 +83,20 @@ def compare(
     Returns
     -------
     differences : DataFrame
-        Every pair of parts, most significant first: ``source`` and ``target``; the coupling
-        under each condition, as ``coupling_<label>``; their ``difference``, second minus first;
-        the ``statistic``; ``p_value``; ``q_value``, by Benjamini and Hochberg's method; and
-        ``significant``. Conditions are in the order of their categories, or else sorted with
-        "day 2" before "day 10".
+        Every pair of parts, most significant first, with these columns:
+
+        - ``source``, ``target``: the pair.
+        - ``coupling_<label>``: its coupling under each condition. Conditions are in the order of
+          their categories, or else sorted with "day 2" before "day 10".
+        - ``difference``: the second coupling less the first. For more than two conditions, the
+          largest less the smallest.
+        - ``statistic``: the same for the partial correlation, on Fisher's scale and without
+          shrinkage.
+        - ``p_value``; ``q_value``, by Benjamini and Hochberg's method; and ``significant``.
+
+    References
+    ----------
+    Chung and Romano (2013). Exact and asymptotically robust permutation tests. Ann Stat 41:484.
 
     Examples
     --------
@@ -110,58 +114,59 @@ def compare(
     check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
     check_fraction(fdr, "fdr")
     X = as_table(X)
-    conditions, codes = _read_conditions(y, X)
-    study = prepare_study(estimator, X, StudyDesign.read(X, codes, groups, strata))
-    sizes, in_second = np.bincount(study.design.conditions), study.design.conditions == 1
-    n_smaller = int(sizes.min())
-    if n_smaller < _FEWEST_ROWS:
+    labels, codes = _read_conditions(y, X)
+    prepared = prepare_network(estimator, X, StudyDesign.read(X, codes, groups, strata))
+    problem, conditions = prepared.problem, prepared.design.conditions
+    sizes = np.bincount(conditions)
+    if sizes.min() < _FEWEST_ROWS:
         raise ValueError(
-            f"Condition {conditions[sizes.argmin()]!r} has {n_smaller} rows, and a network needs "
+            f"Condition {labels[sizes.argmin()]!r} has {sizes.min()} rows, and a network needs "
             f"{_FEWEST_ROWS} or more."
         )
-    design = Relabelling(study.design)
-    _check_resolution(design, n_permutations, fdr)
-    _warn_if_zeros_differ(study.zero_fractions, in_second, conditions)
-    repeater = Repeater(n_jobs, verbose, study.fit_size, 2 * n_permutations)
-    density = with_penalty(study.density, study.density.alpha_)
-    fits = [density._fit_network(study.shares[rows]) for rows in (~in_second, in_second)]
-    first, second = repeater.record(gather(fits)).astype(np.float64)
+    permutations = prepared.design.permutations()
+    _check_resolution(permutations, conditions, n_permutations, fdr)
 
-    seeds = make_generator(random_state).integers(2**63, size=n_permutations).tolist()
-    test = for_resampling(study), contrast_penalty(n_smaller, len(study.names))
-    (observed,) = repeater.record(_contrasts(*test, [study.shares], [design.observed()]))
-    aligned = _align_abundances(study.shares, design, seeds)
-    arguments = *test, design, [aligned, study.shares]
-    drawn = repeater.run(_drawn_contrasts, arguments, seeds, "Permutations")
-    repeater.warn_if_unconverged()
+    # All conditions get the penalty that suits the smallest, so that shrinkage does not differ.
+    subsets = [problem.take(np.flatnonzero(conditions == code)) for code in range(len(labels))]
+    penalty = subsets[sizes.argmin()].alpha(), problem.l1_ratio
+    fits = [subset.couplings([penalty]) for subset in subsets]
+    warn_if_unconverged(sum(n_unconverged for _, n_unconverged in fits), len(fits))
+    first, second = np.triu_indices(len(prepared.names), k=1)
+    couplings = np.array([matrices[0][first, second] for matrices, _ in fits])
 
-    permuted = drawn[:, 0]
-    tested = observed if design.is_even else _match_to_permutations(drawn[:, 1], permuted)
-    scores, p_values, q_values = _pooled_test(np.vstack([tested, permuted]))
+    rng, movers = make_generator(random_state), permutations.row_of_mover
+    drawn = [conditions[permutations.draw(rng)] for _ in range(n_permutations)]
+    assignments = np.array([conditions, *drawn])[:, movers]
+    departures = problem.departures(conditions, _large_strata(prepared.design))
+    test = _PairTest(departures, permutations.mover_of_row, assignments, n_jobs, verbose)
+    changes, scores = test.run(first, second)
+    p_values, q_values = _pooled_test(scores)
+    if q_values.min() <= fdr:
+        # Against one common network, a large change also shows in the pairs around it. Each
+        # condition's own network is free of that, and a change must be borne out there too.
+        confirmed = _range_of_own_estimates(subsets, sizes) / (np.ptp(changes, axis=0) + 1e-12)
+        scores[0] = np.minimum(scores[0], confirmed * scores[0] + _SLACK)
+        p_values, q_values = _pooled_test(scores)
+
     values = {
-        f"coupling_{conditions[0]}": first,
-        f"coupling_{conditions[1]}": second,
-        "difference": second - first,
-        "statistic": observed.astype(np.float64),
+        **{f"coupling_{label}": own for label, own in zip(labels, couplings, strict=True)},
+        "difference": _contrast(couplings),
+        "statistic": _contrast(changes),
         "p_value": p_values,
         "q_value": q_values,
         "significant": q_values <= fdr * (1 + 1e-12),
     }
-    order = np.argsort(-scores, kind="stable")
-    rows, columns = np.triu_indices(len(study.names), k=1)
+    order = np.argsort(-scores[0], kind="stable")
     ordered = {name: column[order] for name, column in values.items()}
-    return pair_table(study.names, rows[order], columns[order], **ordered)
+    return pair_table(prepared.names, first[order], second[order], **ordered)
 
 
 def _read_conditions(y: ArrayLike, X: Table) -> tuple[list[Any], Integers]:
     """The labels of the conditions in order, and each row's position among them."""
     classes, codes = read_labels(y, "y", X)
     labels = classes.tolist()
-    if len(labels) != 2:
-        raise ValueError(
-            f"y must hold exactly two conditions, but has {len(labels)}, starting with "
-            f"{labels[:5]}. Pass the rows of the two that you want to compare."
-        )
+    if len(labels) < 2:
+        raise ValueError(f"y must hold two conditions or more, but has only {labels[0]!r}.")
     categories: Any = getattr(getattr(y, "dtype", None), "categories", None)
     if hasattr(categories, "to_list"):
         order = np.array([labels.index(label) for label in categories if label in labels])
@@ -170,14 +175,18 @@ def _read_conditions(y: ArrayLike, X: Table) -> tuple[list[Any], Integers]:
     return [labels[code] for code in order], np.argsort(order)[codes]
 
 
-def _check_resolution(design: Relabelling, n_permutations: int, fdr: float) -> None:
-    n_arrangements = design.count_arrangements()
+def _check_resolution(
+    permutations: Permutations, conditions: Integers, n_permutations: int, fdr: float
+) -> None:
+    n_arrangements = permutations.count(conditions)
     if n_arrangements == 1:
         raise ValueError(
             "No stratum holds both conditions, so there is nothing to permute: the conditions "
             "cannot be told from the strata. Use coarser strata, or none."
         )
-    if n_arrangements * fdr < 1 + design.is_balanced():
+    # If two conditions are equally common in every pool, swapping them gives the same statistic.
+    is_balanced = not np.ptp(permutations.tabulate(conditions), axis=1).any()
+    if n_arrangements * fdr < 1 + is_balanced:
         problem = (
             f"The conditions can be assigned in only {n_arrangements:.0f} ways, too few to find "
             f"a change at fdr={fdr}. That takes more independent samples or groups."
@@ -192,80 +201,101 @@ def _check_resolution(design: Relabelling, n_permutations: int, fdr: float) -> N
     warnings.warn(problem, UserWarning, stacklevel=4)
 
 
-def _warn_if_zeros_differ(fractions: Floats, in_second: Booleans, conditions: list[Any]) -> None:
-    first, second = fractions[~in_second], fractions[in_second]
-    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
-    if abs(first.mean() - second.mean()) > max(_ZERO_GAP, 2 * error):
-        warnings.warn(
-            f"The share of zeros is {first.mean():.0%} under {conditions[0]!r} and "
-            f"{second.mean():.0%} under {conditions[1]!r}. Sequencing depth alone can do that, "
-            "and then edges differ for no biological reason. Subsample the counts to one depth, "
-            "or keep only the parts that are common under both conditions.",
-            UserWarning,
-            stacklevel=4,
+def _contrast(by_condition: Floats) -> Floats:
+    if len(by_condition) == 2:
+        return by_condition[1] - by_condition[0]
+    return np.ptp(by_condition, axis=0)
+
+
+def _range_of_own_estimates(subsets: list[Any], sizes: Integers) -> Floats:
+    """For each pair, on Fisher's scale, when each condition is fitted by itself."""
+    correlations = [
+        subset.edge_estimates(np.arange(size)).correlations()
+        for subset, size in zip(subsets, sizes, strict=True)
+    ]
+    return np.ptp(np.arctanh(0.999 * np.array(correlations)), axis=0)
+
+
+def _large_strata(design: StudyDesign) -> Integers:
+    """Each row's stratum, with those that are too small for abundances of their own as one."""
+    if design.strata is None:
+        return np.zeros_like(design.conditions)
+    fewest = max(_FEWEST_ROWS_FOR_A_BATCH, len(design.strata) / _MOST_BATCHES)
+    large = np.where(np.bincount(design.strata)[design.strata] >= fewest, design.strata, -1)
+    return np.unique(large, return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class _PairTest:
+    """Compares the conditions on each pair, under every assignment of the conditions.
+
+    Attributes
+    ----------
+    departures : object
+        From the density's ``departures``.
+    mover_of_row : ndarray of shape (n_rows,)
+        Rows with one number change condition together.
+    assignments : ndarray of shape (n_assignments, n_movers)
+        Each mover's condition. The first assignment is the observed one.
+    """
+
+    departures: Any
+    mover_of_row: Integers
+    assignments: Integers
+    n_jobs: int | None
+    verbose: int
+
+    @property
+    def n_conditions(self) -> int:
+        return int(self.assignments[0].max()) + 1
+
+    def run(self, first: Integers, second: Integers) -> tuple[Floats, Floats]:
+        """Test these pairs.
+
+        Returns
+        -------
+        changes : ndarray of shape (n_conditions, n_pairs)
+            Each condition's partial correlation less the conditions' mean, on Fisher's scale.
+        scores : ndarray of shape (n_assignments, n_pairs)
+            How far apart the conditions are, in standard errors. Each condition has its own error,
+            which keeps the test valid where one is noisier than another.
+        """
+        n_sets, n_movers = self.n_conditions * len(self.assignments), self.assignments.shape[1]
+        n_batches = -(-len(first) * max(len(self.mover_of_row), n_sets) // _BATCH_SIZE)
+        batches = np.array_split(np.arange(len(first)), min(n_batches, len(first)))
+        results = run_tasks(
+            self._run_batch,
+            [(first[pairs], second[pairs]) for pairs in batches],
+            task_size=len(batches[0]) * n_sets * 6 * (n_movers + 100),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            description="Pairs",
         )
+        changes, scores = (np.hstack(arrays) for arrays in zip(*results, strict=True))
+        return changes, scores
+
+    def _run_batch(self, first: Integers, second: Integers) -> tuple[Floats, Floats]:
+        # Shape (n_conditions, n_assignments, n_movers).
+        members = (self.assignments == np.arange(self.n_conditions)[:, None, None]).astype(float)
+        departures, precisions = self.departures.in_sets(members, self.mover_of_row, first, second)
+        departures -= np.sum(precisions * departures, axis=0) / precisions.sum(axis=0)
+        standardised = departures * np.sqrt(precisions)
+        # The residuals were centred within the observed conditions, which widens that one's spread.
+        n_movers = np.maximum(members[:, 0].sum(axis=1, keepdims=True), 2)
+        standardised[:, 0] *= np.sqrt(1 - 1 / n_movers)
+        # Strata can leave an offset that every assignment has.
+        standardised -= standardised.mean(axis=1, keepdims=True)
+        squares = np.sum(standardised**2, axis=0)
+        # The added term steadies a spread that rests on few assignments.
+        spreads = np.sqrt(squares.mean(axis=0)) + 0.5
+        return departures[:, 0], (np.sqrt(squares) / spreads).astype(np.float32)
 
 
-def _contrasts(density: Any, alpha: float, tables: list[Floats], splits: list[Split]) -> Refits:
-    return gather(
-        [
-            contrast(density, shares[first], shares[second], alpha)
-            for shares, (first, second) in zip(tables, splits, strict=False)
-        ]
-    )
+def _pooled_test(scores: Floats) -> tuple[Floats, Floats]:
+    """The p-values and q-values of the first row, from its ranks among all rows and pairs.
 
-
-def _drawn_contrasts(
-    density: Any, alpha: float, design: Relabelling, tables: list[Floats], seed: int
-) -> Refits:
-    return _contrasts(density, alpha, tables, design.draw(seed))
-
-
-def _match_to_permutations(thinned: Floats, permuted: Floats) -> Floats:
-    """The mean of the thinned contrasts, stretched to the variance of a permuted one.
-
-    If nothing differs, each thinned contrast is distributed as a permuted one. Their mean uses all
-    the rows: it keeps that expectation, and sheds the variance that they show among themselves.
+    Pooling the pairs lets a few hundred permutations give p-values small enough for thousands.
     """
-    centre, shed = permuted.mean(axis=0), thinned.var(axis=0) / (permuted.var(axis=0) + 1e-30)
-    # A pair's own ratio is noisy, and too high a one makes a false discovery.
-    kept = 1 - np.minimum(shed, min(np.median(shed), _MOST_THINNING_NOISE))
-    return centre + (thinned.mean(axis=0) - centre) / np.sqrt(kept)
-
-
-def _align_abundances(shares: Floats, design: Relabelling, seeds: list[int]) -> Floats:
-    """Rescale the parts to the same typical abundance under both conditions, if they differ.
-
-    Otherwise a permutation mixes two clouds, and its networks are unlike either condition's.
-    Where no difference shows, the rows are left alone and the test stays exact.
-    """
-    present = shares > 0
-    logs = np.log(np.where(present, shares, 1.0))
-    logs -= logs.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    logs *= present
-    scale = np.maximum(np.sum(logs**2, axis=0), 1e-12)
-
-    def shift(split: Split) -> float:
-        first, second = (np.bincount(rows, minlength=len(logs)) / len(rows) for rows in split)
-        return float(np.sum(((second - first) @ logs) ** 2 / scale))
-
-    shifts = np.array([[shift(split) for split in design.draw(seed)] for seed in seeds])
-    # Thinning adds as much to the observed shift as it does to the permuted ones.
-    observed = shift(design.observed()) if design.is_even else shifts[:, 1]
-    if np.mean(shifts[:, 0] >= observed * (1 - 1e-9)) > 0.01:
-        return shares
-    aligned = shares.copy()
-    for rows in design.observed():
-        aligned[rows] /= np.exp(logs[rows].sum(axis=0) / np.maximum(present[rows].sum(axis=0), 1))
-    return close_rows(aligned)
-
-
-def _pooled_test(changes: Floats) -> tuple[Floats, Floats, Floats]:
-    """Scores, p-values and q-values of the first row. No step before the last tells it apart."""
-    scores = np.abs(changes - changes.mean(axis=0))
-    spread = np.sqrt(np.mean(scores**2, axis=0))
-    # The added term steadies spreads that rest on few permutations, or that are all but zero.
-    scores /= spread + np.mean(spread) / 2 + 1e-30
     pool = np.sort(scores, axis=None)
 
     def p_values_of(row: Floats) -> Floats:
@@ -277,4 +307,4 @@ def _pooled_test(changes: Floats) -> tuple[Floats, Floats, Floats]:
     smallest = np.array([np.min(p_values_of(np.sort(row)) / ranks) for row in scores])
     overall = np.mean(smallest <= smallest[0] * (1 + 1e-12))
     p_values = p_values_of(scores[0])
-    return scores[0], p_values, np.maximum(false_discovery_control(p_values), overall)
+    return p_values, np.maximum(false_discovery_control(p_values), overall)

@@ -37,8 +37,9 @@ def edges(model: Any) -> Table:
     -------
     edges : DataFrame
         One row a pair. ``source`` and ``target`` are the parts' labels, in the order of the
-        table's columns; edges have no direction. ``coupling`` is the direct association, which
-        has no unit and is positive when the two parts rise together. ``interaction`` is K.
+        table's columns; edges have no direction. ``partial_correlation`` is the direct
+        association, from -1 to 1, and ``coupling`` is the same before that scaling.
+        ``interaction`` is K.
 
     Examples
     --------
@@ -47,7 +48,7 @@ def edges(model: Any) -> Table:
     >>> from skcompo.network import edges
     >>> X = make_logit_normal(200, 10, random_state=0).data
     >>> list(edges(LogitNormalCompositional(l1_ratio=1).fit(X)))
-    ['source', 'target', 'coupling', 'interaction']
+    ['source', 'target', 'coupling', 'interaction', 'partial_correlation']
     """
     density, names = fitted_density(model)
     rows, columns = _ranked_pairs(density, _edge_weights(density))
@@ -57,6 +58,7 @@ def edges(model: Any) -> Table:
         columns,
         coupling=density.couplings_[rows, columns],
         interaction=density.interactions_[rows, columns],
+        partial_correlation=density.partial_correlations_[rows, columns],
     )
 
 
@@ -70,7 +72,8 @@ def to_networkx(model: Any, *, edges: Any = None) -> Any:
     edges : DataFrame or sequence of pairs, default=None
         Include just these pairs of names, such as the stable rows of an edge table. A DataFrame's
         first two columns are the pairs, and its others become attributes of the edges, except
-        where a value is missing.
+        where a value is missing. If it has a ``partial_correlation``, as the table of
+        :func:`stability` does, that is the weight, in place of the model's own.
 
     Returns
     -------
@@ -78,8 +81,9 @@ def to_networkx(model: Any, *, edges: Any = None) -> Any:
         A node for every part, with its ``mean_share`` and, for the max-ent density, its
         ``field``. A label that repeats gets a number, as in ``"unknown (2)"``, and control
         characters that XML forbids are spelt out. By default the edges are those of
-        :func:`edges`. Each has a signed ``weight`` (the coupling, or K for three parts or fewer),
-        its size as ``strength``, its ``sign``, its ``coupling``, and K as ``interaction_K``.
+        :func:`edges`. Each has a signed ``weight`` (the partial correlation, or K for three
+        parts or fewer), its size as ``strength``, its ``sign``, its ``partial_correlation`` and
+        ``coupling``, and K as ``interaction_K``.
 
     Examples
     --------
@@ -101,15 +105,16 @@ def to_networkx(model: Any, *, edges: Any = None) -> Any:
     rows, columns = _ranked_pairs(density, weights) if edges is None else find_pairs(names, edges)
     listed = _listed_attributes(edges)
     for place, (row, column) in enumerate(zip(rows.tolist(), columns.tolist(), strict=True)):
-        weight = float(weights[row, column])
         attributes = {label: values[place] for label, values in listed.items() if place in values}
-        attributes |= {
-            "weight": weight,
-            "strength": abs(weight),
-            "sign": (weight > 0) - (weight < 0),
-            "coupling": float(density.couplings_[row, column]),
-            _K_ATTRIBUTE: float(density.interactions_[row, column]),
-        }
+        weight = float(weights[row, column])
+        # The table's estimates and the model's are never mixed in one edge.
+        if not (has_couplings(len(nodes)) and "partial_correlation" in attributes):
+            attributes["partial_correlation"] = float(density.partial_correlations_[row, column])
+            attributes["coupling"] = float(density.couplings_[row, column])
+        else:
+            weight = float(attributes["partial_correlation"])
+        attributes[_K_ATTRIBUTE] = float(density.interactions_[row, column])
+        attributes |= {"weight": weight, "strength": abs(weight), "sign": int(np.sign(weight))}
         graph.add_edge(nodes[row], nodes[column])
         graph.edges[nodes[row], nodes[column]].update(attributes)
     return graph
@@ -150,7 +155,7 @@ def _attribute(value: Any) -> bool | int | float | str:
 
 def _edge_weights(density: Any) -> Floats:
     if has_couplings(len(density.couplings_)):
-        return density.couplings_
+        return density.partial_correlations_
     warnings.warn(
         "With three parts or fewer, direct couplings cannot be told from the parts' own "
         "terms, and are all 0. Pairs are reported by their interaction K instead.",

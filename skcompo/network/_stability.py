@@ -1,40 +1,37 @@
-"""How far a network's edges survive resampling, and the penalty at which they do."""
+"""How far each edge of a network can be trusted, and the penalty at which edges repeat."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
 from skcompo._utils.blas import one_blas_thread
 from skcompo._utils.extras import import_extra
 from skcompo._utils.fitting import make_generator
+from skcompo._utils.parallel import run_tasks
 from skcompo._utils.storage import Stored
 from skcompo._utils.study_design import StudyDesign
 from skcompo._utils.tables import as_table
 from skcompo._utils.typing import Floats, Seed, Table
 from skcompo.network._edges import pair_table
-from skcompo.network._refitting import (
-    Refits,
-    Repeater,
-    Study,
+from skcompo.network._preparation import (
+    Prepared,
     check_fraction,
-    for_resampling,
-    gather,
-    prepare_study,
-    with_penalty,
+    prepare_network,
+    student_inference,
+    warn_if_unconverged,
 )
-from skcompo.network._unshrunk import has_twin_edges, interval_penalty, unshrunk_couplings
 
 _FEWEST_UNITS = 4
 _STARS_SUBSAMPLES = 20
-_USUAL_STEPS = 12  # Down the default grid, before the network becomes unstable.
 # The L1 penalty is on the scale of a correlation, so at 1 the network is empty.
 _STARS_GRID = np.geomspace(1, 0.001, 43)
+# Below the noise level, StARS tries this many penalties at a time, each starting from the last.
+_STARS_STRIDE = 3
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,21 @@ class Stability(Stored):
     edges : DataFrame
         Every pair of parts, most often selected first, with these columns:
 
-        - ``source``, ``target``, ``coupling``: as in :func:`edges`, from the whole table.
-        - ``lower``, ``upper``: a confidence interval for the pair's link in the sparsest network
-          that unlimited data would allow, and for its coupling with such data. It allows for the
-          penalty's shrinkage and smearing, so it often lies to one side of ``coupling``. Each
-          interval holds for its own pair, not for all at once.
+        - ``source``, ``target``: the pair.
+        - ``partial_correlation``: of the two amounts given all the others, from the whole table
+          and without the shrinkage of any penalty. ``coupling`` is the same estimate, on the
+          scale of ``couplings_``.
+        - ``lower``, ``upper``: a confidence interval for that partial correlation. Each holds for
+          its own pair, not for all at once.
+        - ``p_value``: for a partial correlation of 0. ``q_value`` is the false-discovery rate, by
+          Benjamini and Hochberg's method, of the pairs with a p-value as small.
         - ``frequency``: the share of resamples in which the estimator's L1 penalty keeps the
-          pair. A ridge keeps every pair, so there it repeats ``stars_frequency``.
-        - ``stars_frequency``: the same under the L1 penalty ``alpha``.
-        - ``sign_agreement``: the share of resamples whose coupling has the sign of ``coupling``
-          or, where that is 0, the commoner sign. A zero does not agree.
+          pair, with the sign of ``partial_correlation``. A ridge keeps every pair, so there it
+          repeats ``stars_frequency``.
+        - ``stars_frequency``: the same under the L1 penalty ``alpha`` or, where chance alone would
+          give stable edges at that, under the lasso's ``alpha="auto"``.
+        - ``sign_agreement``: the share of resamples whose coupling has that sign under the
+          estimator's penalty, even a ridge. A zero does not agree.
     alpha : float
         The penalty that StARS chooses, for the estimator's ``l1_ratio``, or for 1 if that is 0.
     path : DataFrame
@@ -84,7 +86,7 @@ def stability(
     random_state: Seed = 0,
     verbose: int = 0,
 ) -> Stability:
-    """Refit a network on random halves of the samples, and report how each edge holds up.
+    """Give each edge of a network an interval and an error rate, and see how it resamples.
 
     It also runs StARS, the stability approach to regularisation selection, which lowers the L1
     penalty for as long as subsamples keep agreeing on which pairs are edges.
@@ -94,7 +96,7 @@ def stability(
     estimator : estimator
         A density: bare, at the end of a Pipeline, or the winner of a fitted search. It is not
         modified. Transformers and "auto" settings are fitted once, to the whole table.
-    X : array-like or sparse matrix of shape (n_samples, n_parts)
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
         The table, as the estimator takes it. Copies of a row count once.
     groups : array-like of shape (n_samples,) or (n_samples, n_labels), default=None
         The subject, site or cage of each row. A group's rows are resampled together. With several
@@ -121,6 +123,11 @@ def stability(
     result : Stability
         The table of ``edges``, StARS's ``alpha``, and the ``path`` that led to it.
 
+    References
+    ----------
+    Liu, Roeder and Wasserman (2010). Stability approach to regularization selection (StARS) for
+    high dimensional graphical models. NeurIPS 23:1432.
+
     Examples
     --------
     >>> from skcompo import LogitNormalCompositional
@@ -128,7 +135,7 @@ def stability(
     >>> from skcompo.network import stability
     >>> X = make_logit_normal(400, 20, graph="band", n_edges=2, random_state=0).data
     >>> result = stability(LogitNormalCompositional(l1_ratio=1), X, n_resamples=20)
-    >>> result.edges[["source", "target", "frequency"]].head(2)
+    >>> result.edges.query("q_value < 0.05")[["source", "target", "frequency"]]
       source target  frequency
     0    x11    x12        1.0
     1     x8     x9        1.0
@@ -138,54 +145,58 @@ def stability(
     check_fraction(max_instability, "max_instability", below=0.5)
     grid = None if alphas is None else _read_grid(alphas)
     X = as_table(X)
-    study = prepare_study(estimator, X, StudyDesign.read(X, groups=groups))
-    design, n_units = study.design, study.design.n_units
+    prepared = prepare_network(estimator, X, StudyDesign.read(X, groups=groups))
+    problem, n_units = prepared.problem, prepared.design.n_units
     if n_units < _FEWEST_UNITS:
         raise ValueError(
             f"Resampling needs at least {_FEWEST_UNITS} {'rows' if groups is None else 'groups'}, "
             f"and there are {n_units}."
         )
-    if has_twin_edges(len(study.names)):
+    if len(prepared.names) == 4:
         warnings.warn(
             "With four parts, an edge fits exactly as well as one between the other two parts. "
-            "The intervals allow for both, so they include 0; the frequencies show only the one "
-            "that the penalty prefers.",
+            "Read each edge as 'this pair or the other two'.",
             UserWarning,
             stacklevel=3,
         )
-    n_fits = 3 * n_resamples + _STARS_SUBSAMPLES * (_USUAL_STEPS if grid is None else len(grid))
-    rng, repeater = make_generator(random_state), Repeater(n_jobs, verbose, study.fit_size, n_fits)
+    rng, resampler = (
+        make_generator(random_state),
+        _Resampler(prepared, n_resamples, n_jobs, verbose),
+    )
     stars_seeds = rng.integers(2**63, size=_STARS_SUBSAMPLES).tolist()
     seeds = rng.integers(2**63, size=n_resamples).tolist()
 
-    density, half = study.density, (n_units + 1) // 2
-    fixed, light = for_resampling(study), interval_penalty(*study.shares.shape)
-    whole = repeater.record(_refit_for_intervals(fixed, light, study.shares, design, n_units, 0))
-    halves = repeater.run(
-        _refit_for_intervals, (fixed, light, study.shares, design, half), seeds, "Halves"
+    l1_ratio = problem.l1_ratio or 1.0
+    alpha, path = _stars(resampler, l1_ratio, grid, max_instability, stars_seeds)
+    # StARS tolerates noise. Under a weaker penalty than this, some of it would look stable.
+    floor = problem.selecting_lasso() / l1_ratio if grid is None else 0.0
+    sparse, own = (max(alpha, floor), l1_ratio), (problem.alpha(), problem.l1_ratio)
+    penalties = list(dict.fromkeys([sparse, own]))
+    signs = resampler.signs((n_units + 1) // 2, penalties, seeds, "Halves")
+    warn_if_unconverged(resampler.n_unconverged, resampler.n_fits)
+
+    pairs = np.triu_indices(len(prepared.names), k=1)
+    estimates = problem.edge_estimates(prepared.design.units)
+    inference = student_inference(
+        estimates.fisher, estimates.errors, estimates.degrees_of_freedom, confidence
     )
-
-    alpha, path = _stars(study, grid, max_instability, stars_seeds, repeater)
-    sparse = with_penalty(fixed, alpha, density.l1_ratio or 1.0)
-    selected = repeater.run(_refit, (sparse, study.shares, design, half), seeds, "Edges")
-    repeater.warn_if_unconverged()
-
-    rows, columns = np.triu_indices(len(study.names), k=1)
-    couplings = density.couplings_[rows, columns]
-    lower, upper = _intervals(whole, halves, half, n_units, confidence)
-    stars_frequency = np.mean(selected[:, 0] != 0, axis=0)
-    selects = density.l1_ratio > 0 and density.alpha_ > 0
+    lower, upper = (estimates.to_correlations(inference[end]) for end in ("lower", "upper"))
+    correlations = np.clip(estimates.correlations(), lower, upper)
+    agreements = np.mean(signs == np.where(correlations < 0, -1, 1), axis=0)
     values = {
-        "coupling": couplings,
-        "lower": np.minimum(lower, couplings),
-        "upper": np.maximum(upper, couplings),
-        "frequency": np.mean(halves[:, 0] != 0, axis=0) if selects else stars_frequency,
-        "stars_frequency": stars_frequency,
-        "sign_agreement": _sign_agreement(couplings, halves[:, 0]),
+        "coupling": correlations * estimates.to_couplings,
+        "partial_correlation": correlations,
+        **inference,
+        "lower": lower,
+        "upper": upper,
+        "frequency": agreements[-1 if all(own) else 0],
+        "stars_frequency": agreements[0],
+        "sign_agreement": agreements[-1],
     }
-    order = np.lexsort((upper - lower, -np.abs(couplings), -values["frequency"]))
+    order = np.lexsort((-np.abs(estimates.fisher) / estimates.errors, -values["frequency"]))
     ordered = {name: column[order] for name, column in values.items()}
-    return Stability(pair_table(study.names, rows[order], columns[order], **ordered), alpha, path)
+    edges = pair_table(prepared.names, pairs[0][order], pairs[1][order], **ordered)
+    return Stability(edges, alpha, path)
 
 
 def _read_grid(alphas: ArrayLike) -> Floats:
@@ -195,75 +206,83 @@ def _read_grid(alphas: ArrayLike) -> Floats:
     return grid
 
 
-def _subsample(shares: Floats, design: StudyDesign, size: int, seed: int) -> Floats:
-    """The rows of ``size`` random units."""
-    if size == design.n_units:
-        return shares
-    return shares[design.subsample(size / design.n_units, np.random.default_rng(seed))[0]]
+@dataclass
+class _Resampler:
+    """Refits the network on subsamples, and keeps count of the fits that did not converge."""
+
+    prepared: Prepared
+    n_resamples: int
+    n_jobs: int | None
+    verbose: int
+    n_fits: int = field(default=0, init=False)
+    n_unconverged: int = field(default=0, init=False)
+
+    def signs(
+        self, n_units: int, penalties: list[tuple[float, float]], seeds: list[int], title: str
+    ) -> NDArray[np.int8]:
+        """The sign of each coupling, of shape (n_seeds, n_penalties, n_pairs)."""
+        problem, design = self.prepared.problem, self.prepared.design
+        results = run_tasks(
+            _signs_in_subsample,
+            [(problem, design, n_units, penalties, seed) for seed in seeds],
+            # Each round of a fit is a short step in Python, so threads gain only on large tables.
+            task_size=problem.fit_size / 20,
+            job_size=problem.fit_size * (self.n_resamples + 5 * _STARS_SUBSAMPLES),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            description=title,
+        )
+        self.n_fits += len(seeds) * len(penalties)
+        self.n_unconverged += sum(n_unconverged for _, n_unconverged in results)
+        return np.array([signs for signs, _ in results])
 
 
-def _refit(density: Any, shares: Floats, design: StudyDesign, size: int, seed: int) -> Refits:
-    return gather([density._fit_network(_subsample(shares, design, size, seed))])
-
-
-def _refit_for_intervals(
-    density: Any, light: float, shares: Floats, design: StudyDesign, size: int, seed: int
-) -> Refits:
-    """A subsample's couplings under the density's own penalty, and with next to none."""
-    rows = _subsample(shares, design, size, seed)
-    return gather([density._fit_network(rows), *unshrunk_couplings(density, rows, light)])
-
-
-def _intervals(
-    whole: Floats, halves: Floats, size: int, n_units: int, confidence: float
-) -> tuple[Floats, Floats]:
-    """Span the intervals of the penalised fit, the lightly penalised one, and its sparsest form.
-
-    The first alone would miss strong edges, which the penalty shrinks by more than their error.
-    The first two would miss absent edges, over which a ridge smears their parts' real ones.
-    """
-    # Subsamples share rows with the whole table, which narrows their spread by this factor.
-    errors = halves.std(axis=0, ddof=1, dtype=np.float64) * np.sqrt(size / (n_units - size))
-    freedom = 1 / (1 / (n_units - 1) + 1 / (len(halves) - 1))
-    margins = stdtrit(freedom, (1 + confidence) / 2) * errors
-    return (whole - margins).min(axis=0), (whole + margins).max(axis=0)
-
-
-def _sign_agreement(couplings: Floats, resampled: Floats) -> Floats:
-    positive, negative = np.mean(resampled > 0, axis=0), np.mean(resampled < 0, axis=0)
-    commoner = np.maximum(positive, negative)
-    return np.select([couplings > 0, couplings < 0], [positive, negative], commoner)
+def _signs_in_subsample(
+    problem: Any, design: StudyDesign, n_units: int, penalties: list[tuple[float, float]], seed: int
+) -> tuple[NDArray[np.int8], int]:
+    """Each subsample has a seed of its own, so scheduling cannot change the result."""
+    rows = design.subsample(n_units / design.n_units, np.random.default_rng(seed))[0]
+    matrices, n_unconverged = problem.take(rows).couplings(penalties, rough=True)
+    above = ~np.tri(len(matrices[0]), dtype=bool)
+    return np.array([np.sign(matrix[above]) for matrix in matrices], dtype=np.int8), n_unconverged
 
 
 def _stars(
-    study: Study,
-    grid: Floats | None,
+    resampler: _Resampler,
+    l1_ratio: float,
+    given: Floats | None,
     max_instability: float,
     seeds: list[int],
-    repeater: Repeater,
 ) -> tuple[float, Table]:
-    """The smallest penalty at which the network is stable, before noise unsettles it."""
-    design, l1_ratio = study.design, study.density.l1_ratio or 1.0
-    size = int(min(10 * np.sqrt(design.n_units), 0.8 * design.n_units))
-    path: list[tuple[float, float, float]] = []
+    """The smallest penalty at which the network is stable, and the path that led there."""
+    n_units = resampler.prepared.design.n_units
+    size = int(min(10 * np.sqrt(n_units), 0.8 * n_units))
+    grid = _STARS_GRID / l1_ratio if given is None else given
     # Above this penalty a subsample keeps few pairs by chance, so instability comes from real
     # edges on their way in, and passes. With few pairs, one such edge is enough to cause it.
     noise_level = 2 / np.sqrt(size) / l1_ratio
+    ends = range(np.sum(grid >= noise_level) + 1, len(grid), _STARS_STRIDE) if given is None else []
+    path: list[tuple[float, float, float]] = []
     n_stable, is_over = 0, False
-    for alpha in _STARS_GRID / l1_ratio if grid is None else grid:
-        arguments = with_penalty(for_resampling(study), alpha, l1_ratio), study.shares, design, size
-        couplings = repeater.run(_refit, arguments, seeds, f"StARS, alpha={alpha:.3g}")
-        frequency = np.mean(couplings != 0, axis=0)
-        instability = np.mean(2 * frequency * (1 - frequency))
-        is_stable, follows_on = instability <= max_instability, n_stable == len(path)
-        path.append((float(alpha), instability, frequency.sum()))
-        if is_stable and not is_over and (follows_on or alpha >= noise_level):
-            n_stable = len(path)
-        is_over |= n_stable < len(path) and alpha < noise_level
-        if grid is None and is_over:
+    for alphas in np.split(grid, ends):
+        penalties = [(float(alpha), l1_ratio) for alpha in alphas]
+        frequencies = np.mean(resampler.signs(size, penalties, seeds, "StARS") != 0, axis=0)
+        for alpha, frequency in zip(alphas, frequencies, strict=True):
+            instability = np.mean(2 * frequency * (1 - frequency))
+            follows_on = n_stable == len(path)
+            if given is not None or not is_over:
+                path.append((float(alpha), instability, frequency.sum()))
+            if (
+                instability <= max_instability
+                and not is_over
+                and (follows_on or alpha >= noise_level)
+            ):
+                n_stable = len(path)
+            is_over |= n_stable < len(path) and alpha < noise_level
+        if is_over:
             break
     chosen = path[max(n_stable - 1, 0)][0]
-    if n_stable in (0, len(path)) or (grid is not None and n_stable == 1):
+    if n_stable in (0, len(path)) or (given is not None and n_stable == 1):
         warnings.warn(
             f"StARS chose alpha={chosen:.3g}, at the end of the grid, so the best penalty may lie "
             f"beyond it. Pass alphas that reach {'higher' if n_stable < 2 else 'lower'}.",

@@ -6,6 +6,7 @@ from skcompo.plotting._capacity import (
     PermutationNullDisplay,
 )
 from skcompo.plotting._decoded import ConfusionDisplay, FractionalResponseDisplay
+from skcompo.plotting._effects import EffectsDisplay
 from skcompo.plotting._interactions import InteractionDisplay
 from skcompo.plotting._moments import MomentsDisplay
 from skcompo.plotting._network import NetworkDisplay
@@ -16,6 +17,7 @@ from skcompo.plotting._ternary import TernaryDensityDisplay
 __all__ = [
     "CapacityCurveDisplay",
     "ConfusionDisplay",
+    "EffectsDisplay",
     "FractionalResponseDisplay",
     "InputDistributionDisplay",
     "InteractionDisplay",

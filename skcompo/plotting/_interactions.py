@@ -48,7 +48,7 @@ class InteractionDisplay:
     >>> from skcompo.plotting import InteractionDisplay
     >>> model = CompositionalMaxEnt().fit(make_maxent(200, 6, random_state=0).data)
     >>> InteractionDisplay.from_estimator(model).value_name
-    'coupling'
+    'partial correlation'
     """
 
     def __init__(
@@ -70,9 +70,10 @@ class InteractionDisplay:
         ----------
         estimator : fitted density, or a Pipeline or search that holds one
             The model.
-        kind : {"auto", "couplings", "interactions", "centered"}, default="auto"
-            ``couplings_``; ``interactions_`` (K); or K less its mean over pairs. ``"auto"`` takes
-            the couplings, except with three parts or fewer, where they are all 0.
+        kind : str, default="auto"
+            ``"partial_correlations"``, ``"couplings"``, ``"interactions"`` (K), or ``"centered"``
+            for K less its mean over pairs. ``"auto"`` takes the partial correlations, except with
+            three parts or fewer, where they are all 0.
         **options
             Passed to :meth:`plot`.
         """

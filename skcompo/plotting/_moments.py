@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 
 from skcompo._utils.pipelines import fitted_density
 from skcompo._utils.typing import Floats, Seed, Table
-from skcompo.plotting._models import modelled_shares
+from skcompo.plotting._models import draw_like, modelled_table
 from skcompo.plotting._style import (
     AS_TEXT,
     BLUE,
@@ -89,6 +89,8 @@ class MomentsDisplay:
     ) -> Self:
         """Compare draws from a fitted density with the data.
 
+        The draws have the depths and the covariates of the data. Rows with gaps are left out.
+
         Parameters
         ----------
         estimator : fitted density, or a Pipeline or search that holds one
@@ -104,8 +106,8 @@ class MomentsDisplay:
         """
         check_scalar(n_draws, "n_draws", Integral, min_val=2)
         density, names = fitted_density(estimator)
-        shares = modelled_shares(estimator, X)
-        draws = np.asarray(density.sample(n_draws, random_state=random_state))
+        shares, like = modelled_table(estimator, X)
+        draws = draw_like(density, like, n_draws, random_state)
         return cls(
             data_mean=shares.mean(axis=0),
             model_mean=draws.mean(axis=0),

@@ -10,6 +10,7 @@ from sklearn.utils import check_scalar
 
 from skcompo._utils.extras import import_extra
 from skcompo._utils.pipelines import find_pairs, fitted_density
+from skcompo._utils.tables import column_labels
 from skcompo._utils.typing import Floats
 from skcompo.plotting._layout import chords, circle_layout, detours, spring_layout
 from skcompo.plotting._pairs import pair_values, read_pairs
@@ -101,11 +102,12 @@ class NetworkDisplay:
             The model.
         node_size : {"mean", "fields"}, default="mean"
             Size the nodes by mean share, or by a max-ent model's ``fields_``.
-        kind : {"auto", "couplings", "interactions", "centered"}, default="auto"
+        kind : str, default="auto"
             The edge weights, as in :meth:`InteractionDisplay.from_estimator`.
         edges : DataFrame or sequence of pairs, default=None
             Draw just these pairs of names, such as the stable rows of an edge table. Of a
-            DataFrame, the first two columns are read.
+            DataFrame, the first two columns are the pairs, and its ``partial_correlation``, if it
+            has one, replaces the model's.
         **options
             Passed to :meth:`plot`.
         """
@@ -115,9 +117,13 @@ class NetworkDisplay:
             raise ValueError(f"{type(density).__name__} has no fields. Use node_size='mean'.")
         weights, edge_name = pair_values(density, kind)
         if edges is not None:
-            listed = np.zeros(weights.shape, dtype=bool)
-            listed[find_pairs(names, edges)] = True
-            weights = weights * (listed | listed.T)
+            first, second = find_pairs(names, edges)
+            values, weights = weights[first, second], np.zeros_like(weights)
+            if edge_name == "partial correlation" and "partial_correlation" in (
+                column_labels(edges) or []
+            ):
+                values = edges["partial_correlation"].to_numpy()
+            weights[first, second] = weights[second, first] = values
             options.setdefault("max_edges", None)
         return cls(
             weights,
@@ -201,9 +207,7 @@ class NetworkDisplay:
         title = self.edge_name if top else f"no {self.edge_name} differs from 0"
         if len(weights) < n_edges:
             title += f" (strongest {len(weights):,} of {n_edges:,})"
-        examples = [
-            sign * top / share for sign, share in [(1, 1), (1, 10), (-1, 10), (-1, 1)] if top
-        ]
+        examples = [sign * top / share for sign, share in [(1, 1), (1, 4), (-1, 4), (-1, 1)] if top]
         line = import_extra("matplotlib.lines").Line2D
         add_legend(
             ax,

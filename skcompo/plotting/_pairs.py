@@ -37,10 +37,14 @@ def hide_diagonal(values: Floats) -> Floats:
 
 def pair_values(density: Any, kind: str) -> tuple[Floats, str]:
     """The matrix of a fitted density that ``kind`` asks for, and what to call its entries."""
-    check_choice("kind", kind, ["auto", "couplings", "interactions", "centered"])
+    check_choice(
+        "kind", kind, ["auto", "partial_correlations", "couplings", "interactions", "centered"]
+    )
     K = density.interactions_
     if kind == "auto":
-        kind = "couplings" if has_couplings(len(K)) else "interactions"
+        kind = "partial_correlations" if has_couplings(len(K)) else "interactions"
+    if kind == "partial_correlations":
+        return density.partial_correlations_, "partial correlation"
     if kind == "couplings":
         return density.couplings_, "coupling"
     if kind == "interactions":

@@ -13,7 +13,7 @@ from skcompo._utils.columns import find_each
 from skcompo._utils.extras import import_extra
 from skcompo._utils.pipelines import fitted_density
 from skcompo._utils.typing import Floats, Seed, Table
-from skcompo.plotting._models import modelled_shares, score_shares
+from skcompo.plotting._models import block_membership, draw_like, modelled_table, score_shares
 from skcompo.plotting._style import AS_TEXT, Axes, add_colorbar, as_texts, base_font, ensure_axes
 
 _DIVISIONS = 60
@@ -75,9 +75,9 @@ class TernaryDensityDisplay:
     ) -> Self:
         """Draw a fitted density, and the data if given.
 
-        A model of three parts is evaluated exactly. Of a larger one, the picture shows how three
-        parts share their own total, smoothed from the model's draws; rows in which all three
-        are 0 have no place in it.
+        A model of three parts and no covariates is evaluated exactly. Of any other, the picture
+        shows how three parts share their own total, smoothed from the model's draws. Rows in which
+        all three are 0 have no place in it.
 
         Parameters
         ----------
@@ -102,10 +102,17 @@ class TernaryDensityDisplay:
         corners = largest if parts is None else find_each(parts, names, len(names), "parts")
         if len(corners) != 3 or len(set(corners)) != 3:
             raise ValueError(f"A triangle needs 3 different parts; got {list(names[corners])}.")
-        draws = _subcomposition(density.sample(n_draws, random_state=random_state), corners)
-        data = None if X is None else _subcomposition(modelled_shares(estimator, X), corners)
+        if not block_membership(density)[corners].all(axis=0).any():
+            raise ValueError(
+                f"The parts {list(names[corners])} are in different blocks, so their ratios mean "
+                "nothing. Pass three parts of one block."
+            )
+        shares, like = (None, {}) if X is None else modelled_table(estimator, X)
+        like.pop("depth", None)  # The density is that of the shares behind any counts.
+        draws = _subcomposition(draw_like(density, like, n_draws, random_state), corners)
+        data = None if shares is None else _subcomposition(shares, corners)
         grid = _grid(_lowest_shares(draws, data) if zoom else np.zeros(3))
-        if len(names) == 3:
+        if density.n_features_in_ == 3:
             values = np.exp(score_shares(density, grid[:, np.argsort(corners)]))
         else:
             values = _smooth(draws, grid)

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy.stats import chisquare
+from skcompo.network._relabelling import Relabelling
 
 from skcompo import ChannelCapacity, LogitNormalCompositional
 from skcompo._utils.study_design import StudyDesign
 from skcompo.network import compare, stability
-from skcompo.network._relabelling import Relabelling
 from tests.information.studies import wells
 
 

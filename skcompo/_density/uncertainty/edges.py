@@ -1,0 +1,183 @@
+"""Partial correlations that are free of the penalty's shrinkage, with their standard errors.
+
+A sparse fit gives each part a residual: what is left of it once the other parts are known. If the
+fit has a pair's link right, the product of the two residuals has a known mean. The mean's excess,
+divided by how much of the two parts the rows reveal, is one Newton step to the unpenalised value.
+
+References
+----------
+Janková and van de Geer (2015). Confidence intervals for high-dimensional inverse covariance
+estimation. Electron J Stat 9:1205.
+
+Zou and Li (2008). One-step sparse estimates in nonconcave penalized likelihood models. Ann Stat
+36:1509.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skcompo._density.fitting.em import fit_model
+from skcompo._density.fitting.model import AmountModel, SolverOptions
+from skcompo._density.fitting.precision import Penalty
+from skcompo._density.fitting.start import start_model
+from skcompo._density.observation.entries import ObservedTable
+from skcompo._density.observation.evidence import similar_rows
+from skcompo._density.observation.posterior import Posterior, Prior, find_cavities, typical_sites
+from skcompo._utils.typing import Floats, Integers
+
+# The first lasso keeps the pairs that stand out by this many standard errors. The penalty on a pair
+# then fades, and is gone once its partial correlation is twice as large as that.
+_FIRST_THRESHOLD = 2.5
+# The sandwich estimate of a variance is noisy. It may not fall below this share of the model's.
+_LEAST_VARIANCE = 0.9
+# Residuals are scaled to their expected variance once they hold this many rows' information.
+_ROWS_TO_RESCALE = 4.0
+
+
+def fit_unshrunk(table: ObservedTable, power: float, options: SolverOptions) -> AmountModel:
+    """A sparse model whose clear edges are not shrunk: a lasso, refitted with no penalty there."""
+    lasso = _FIRST_THRESHOLD / np.sqrt(table.n_rows)
+    model = start_model(table, power, options, for_lasso=True)
+    penalty = Penalty(lasso, 0.0)
+    for _ in range(2):
+        model = fit_model(model, penalty, options, polish=False)
+        sizes = np.abs(model.network.partial_correlations()) / (2 * lasso)
+        penalty = Penalty(lasso, 0.0, np.maximum(1 - sizes, 0.01))
+    return fit_model(model, penalty, options)
+
+
+class Residuals(NamedTuple):
+    """What some rows say about each pair's partial correlation.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_parts)
+        Each part's residual given the others, with a variance of about ``information``.
+    information : ndarray of shape (n_rows, n_parts)
+        How much each row reveals of that residual, from 0 to 1.
+    expected : ndarray of shape (n_parts, n_parts)
+        The mean product of two residuals under the model.
+    """
+
+    values: Floats
+    information: Floats
+    expected: Floats
+
+
+def find_residuals(model: AmountModel, posterior: Posterior, weights: Floats) -> Residuals:
+    """Of the rows in ``posterior``, scaled to the variances that the model expects of them.
+
+    The scaling makes their products depend on the correlations alone.
+    """
+    network, shares = model.network, weights / weights.sum()
+    flat = np.zeros(len(network.sd))
+    prior = Prior(0.0, network.membership, model.level_weights, network.ratio_precision(), flat)
+    precision = prior.precision.dense
+    unit = network.residual_sd()
+    expected, information = precision.copy(), np.empty_like(posterior.means)
+    for rows in similar_rows(posterior.entries, weights):
+        variances, cavities = (
+            np.average(posterior.variances[rows], 0, weights[rows]),
+            np.diag(precision),
+        )
+        if not posterior.entries.are_exact:
+            for _ in range(3):
+                found, covariance = find_cavities(prior, typical_sites(variances, cavities))
+                cavities = found.precisions
+            scale = np.sqrt(shares[rows].sum() * variances / np.diag(covariance))
+            expected -= precision @ (covariance * np.outer(scale, scale)) @ precision
+        information[rows] = (
+            cavities * unit**2 * np.clip(1 - cavities * posterior.variances[rows], 1e-4, 1)
+        )
+    values, expected = posterior.means @ precision * unit, expected * np.outer(unit, unit)
+    values -= shares @ values
+    variances = shares @ information
+    scale = np.sqrt(variances / np.maximum(np.diag(expected), variances / 2))
+    expected *= np.outer(scale, scale)
+    values *= rescaling(shares @ values**2, variances, weights.sum())
+    return Residuals(values, information, expected)
+
+
+def rescaling(mean_squares: Floats, variances: Floats, n_rows: Floats | float) -> Floats:
+    """The factors that give residuals their expected variances."""
+    # A part that the rows hardly reveal has no spread to go by, and is left as it is.
+    doubt = _ROWS_TO_RESCALE / n_rows * (1 - np.minimum(variances, 1))
+    return np.sqrt((variances + doubt) / np.maximum(mean_squares + doubt, 1e-12))
+
+
+class EdgeEstimates(NamedTuple):
+    """Each pair's partial correlation. Arrays have shape (n_pairs,), in ``triu_indices`` order.
+
+    Attributes
+    ----------
+    fisher, errors : ndarray
+        Fisher's transform of the correlation as counting noise has attenuated it, and its standard
+        error. On this scale the estimate is close to normal.
+    degrees_of_freedom : float
+    attenuation : ndarray
+        1 for exact rows and many parts.
+    fitted : ndarray
+        The partial correlations of the sparse model.
+    to_couplings : ndarray
+        The factors that turn partial correlations into couplings.
+    """
+
+    fisher: Floats
+    errors: Floats
+    degrees_of_freedom: float
+    attenuation: Floats
+    fitted: Floats
+    to_couplings: Floats
+
+    def to_correlations(self, fisher: Floats) -> Floats:
+        return np.clip(np.tanh(fisher) / self.attenuation, -1, 1)
+
+    def correlations(self) -> Floats:
+        """The estimates. One whose error rivals the whole range stays near the sparse model's."""
+        trust = 1 / (1 + (2 * self.errors / self.attenuation) ** 2)
+        return self.fitted + trust * (self.to_correlations(self.fisher) - self.fitted)
+
+
+def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
+    """From a model of ``fit_unshrunk``. ``units`` numbers each row's independent unit from 0."""
+    table, shares = model.table, model.table.row_shares
+    residuals, information, expected = find_residuals(model, model.posterior(), table.weights)
+    first, second = pairs = np.triu_indices(table.n_parts, k=1)
+    products = residuals.T * shares @ residuals
+    revealed = (information.T * shares @ information)[pairs]
+    variances = shares @ information
+    spread = np.sqrt(variances[first] * variances[second])
+    attenuation = np.minimum(revealed / spread, 1 - 1e-9)
+    fitted = model.network.partial_correlations()[pairs]
+    step = (products - expected)[pairs] / revealed
+    attenuated = attenuation * fitted
+    fisher = np.arctanh(attenuated) + attenuation * step / (1 - attenuated**2)
+
+    n_units, n_free = units.max() + 1, max(table.n_rows - table.design.shape[1] - 2, 1)
+    observed = _variance_of_mean_product(residuals, shares, units, products)[pairs]
+    # For normal residuals, this turns the variance of a product into that of Fisher's transform.
+    observed /= 1 + (products[pairs] / spread) ** 2
+    observed *= table.n_rows / n_free * (n_units / (n_units - 1) if n_units < len(units) else 1)
+    errors = (
+        np.sqrt(np.maximum(observed, _LEAST_VARIANCE * revealed / n_free)) * attenuation / revealed
+    )
+    roots = np.sqrt(np.diag(model.network.precision))
+    return EdgeEstimates(
+        fisher, errors, min(n_units - 1, n_free), attenuation, fitted, roots[first] * roots[second]
+    )
+
+
+def _variance_of_mean_product(
+    residuals: Floats, shares: Floats, units: Integers, mean: Floats
+) -> Floats:
+    """The sandwich estimate, in which the rows of a unit may be correlated."""
+    if units.max() + 1 == len(units):
+        squares = residuals**2 * shares[:, None]
+        return squares.T @ squares - mean**2 * (shares @ shares)
+    variance, order = np.zeros_like(mean), np.argsort(units, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
+        variance += (
+            residuals[rows].T * shares[rows] @ residuals[rows] - shares[rows].sum() * mean
+        ) ** 2
+    return variance

@@ -1,0 +1,102 @@
+"""The effects of covariates on each part, relative to the typical part, and their errors.
+
+Closing hides any change that all parts of a block share. So effects are measured from the value
+about which most parts gather, which is 0 if most parts do not respond.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from skcompo._density.family.linalg import add_to_diagonal
+from skcompo._density.fitting.model import AmountModel
+from skcompo._utils.typing import Floats, Integers
+
+# In standard errors. A part counts towards the typical effect if it is about this close to it.
+_KERNEL_WIDTH = 1.5
+
+
+def log_fold_changes(model: AmountModel) -> Floats:
+    """For one unit of each term: shape (n_terms, n_parts)."""
+    return _relative_effects(model)[0]
+
+
+def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
+    """The standard errors of ``log_fold_changes``, and their degrees of freedom.
+
+    Each entry acts like a measurement of its deviation, with the noise of its site. The errors are
+    those of a weighted regression on these, by the sandwich formula over independent units, with
+    each unit's residuals corrected for its leverage.
+
+    Parameters
+    ----------
+    model : AmountModel
+    units : ndarray of shape (n_rows,)
+        The independent unit of each row, numbered from 0.
+
+    References
+    ----------
+    Bell and McCaffrey (2002). Bias reduction in standard errors for linear regression with
+    multi-stage samples. Survey Methodology 28:169.
+    """
+    table, posterior = model.table, model.posterior()
+    design, x, sites = table.design, posterior.means, posterior.site_precisions
+    membership = table.membership
+    even = membership / membership.sum(axis=0)
+    variances = np.diag(model.network.ratio_covariance(even))
+    x = x - x @ even @ membership.T
+    precisions = sites / (1 + sites * variances)
+    slopes = model.network.ratio_precision().times(x) / (1 + sites * variances)
+    scores = (precisions * x + slopes) * table.weights[:, None]
+    precisions = precisions * table.weights[:, None]
+
+    by_unit = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
+    to_terms = np.hstack([np.zeros((len(table.whitening), 1)), table.whitening])
+    errors, freedom = np.empty((2, len(to_terms), table.n_parts))
+    for part in range(table.n_parts):
+        weighted = design * precisions[:, part, None]
+        # A thousandth of a row keeps the error finite for a part that a category never shows.
+        inverse = np.linalg.inv(add_to_diagonal(design.T @ weighted, 1e-3 / variances[part]))
+        influence = design @ inverse @ to_terms.T
+        # How much of a shift in a unit's residuals the fit would absorb.
+        totals = by_unit @ weighted
+        leverages = np.vecdot(totals @ inverse, totals) / totals[:, 0]
+        kept = np.maximum(1 - leverages, 0.05)[:, None]
+        observed = np.sum((by_unit @ (influence * scores[:, part, None])) ** 2 / kept, axis=0)
+        expected = by_unit @ (influence**2 * precisions[:, part, None])
+        # Satterthwaite's formula, less what the fit has used up.
+        freedom[:, part] = expected.sum(axis=0) ** 2 / np.sum(expected**2 / kept, axis=0)
+        # The sandwich is noisy, so it may only raise the error that the model itself gives.
+        from_model = np.vecdot(to_terms @ inverse, to_terms)
+        errors[:, part] = np.sqrt(np.maximum(observed, from_model))
+    return np.hypot(errors, _relative_effects(model)[1]), np.maximum(freedom, 1)
+
+
+def _relative_effects(model: AmountModel) -> tuple[Floats, Floats]:
+    """The effects less the typical one of their block, and the standard error of the latter."""
+    table = model.table
+    effects = table.whitening @ model.coef[1:]
+    typical_errors = np.zeros_like(effects)
+    if not len(effects):
+        return effects, typical_errors
+    of_parts = np.sqrt(np.diag(model.moments.covariance) / model.moments.reliability + 1e-12)
+    errors = np.outer(np.linalg.norm(table.whitening, axis=1), of_parts) / np.sqrt(table.n_rows)
+    for parts in table.membership.T > 0:
+        typical, typical_errors[:, parts] = _mode(effects[:, parts], errors[:, parts] + 1e-300)
+        effects[:, parts] -= typical
+    return effects, typical_errors
+
+
+def _mode(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """For each row, the peak of the estimates nearest to their median, and its standard error.
+
+    The median itself would be pulled aside if many parts changed in the same direction. The peak
+    is found by the mean-shift iteration. Both results have shape (n_rows, 1).
+    """
+    mode = np.median(estimates, axis=1, keepdims=True)
+    for _ in range(50):
+        distances = (estimates - mode) / (_KERNEL_WIDTH * errors)
+        # The small constant keeps the median where no estimate is near it.
+        weights = np.exp(-(distances**2) / 2) / errors
+        total = weights.sum(axis=1, keepdims=True) + 0.1 / np.median(errors, axis=1, keepdims=True)
+        mode = mode + np.vecdot(weights, estimates - mode)[:, None] / total
+    return mode, np.sqrt(np.sum((weights * errors) ** 2, axis=1, keepdims=True)) / total

@@ -5,6 +5,7 @@ from skcompo.information._capacity import ChannelCapacity
 from skcompo.information._decoder.classifier import ResponseClassifier
 from skcompo.information._decoder.views.columns import ColumnBasis, Logarithms
 from skcompo.information._decoder.views.defaults import default_views
+from skcompo.information._decoder.views.durations import DwellTimes
 from skcompo.information._decoder.views.dynamics import (
     LaggedCovariances,
     MultiscaleStatistics,
@@ -28,6 +29,7 @@ __all__ = [
     "ChannelCapacity",
     "ColumnBasis",
     "ConfidenceInterval",
+    "DwellTimes",
     "Estimate",
     "GaussianPerInput",
     "LaggedCovariances",

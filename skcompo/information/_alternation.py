@@ -47,7 +47,7 @@ def alternate(cells: ScoredCells, tol: float, max_iter: int) -> tuple[float, Flo
     own_means = cells.input_means(scores)
     order = np.argsort(cells.codes, kind="stable")
     ratios = scores.astype(fast_precision(scores.size)).take(order, axis=1)
-    np.exp(np.maximum(ratios, _LOWEST_LOG_RATIO, out=ratios), out=ratios)
+    np.exp(ratios.clip(_LOWEST_LOG_RATIO, 0, out=ratios), out=ratios)
     weights = cells.own_weights[order]
     others = None if cells.other_weights is None else cells.other_weights.take(order, axis=1)
     counts = np.bincount(cells.codes)

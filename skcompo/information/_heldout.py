@@ -20,8 +20,9 @@ from skcompo.information._params import CapacityParams
 from skcompo.information._side import decode_given_side
 from skcompo.information._side_design import find_batches
 
-# One misread cell, of a kind too rare to be in the sample, costs about this many bits.
-_BITS_PER_MISS = 3.0
+# One misread cell, of a kind too rare to be in the sample, stands for about this many bits. It is
+# the ratio of lost information to misread cells for two normals far apart, which tends to π nats.
+_BITS_PER_MISS = np.pi * BITS_PER_NAT
 # The standard error that Wilson's interval implies for a count of 0.
 _UNSEEN_MISSES = 2.0
 

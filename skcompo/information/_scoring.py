@@ -215,7 +215,7 @@ def _checked(probabilities: Floats, classifier: Any, n_inputs: int) -> Floats:
         )
     if not np.isfinite(probabilities).all():
         raise ValueError(f"{name} gave probabilities that are NaN. Try another classifier.")
-    return np.maximum(probabilities, 1e-300, order="C")
+    return probabilities.clip(1e-300, np.inf, order="C")
 
 
 @cache

@@ -93,15 +93,9 @@ def _assumed_prior(probabilities: Floats, codes: Integers) -> Floats:
     ``probabilities`` has shape (n_inputs, n_cells), and ``codes`` gives each cell's true input.
     """
     counts = np.bincount(codes)
-    mean_posteriors = _means_by_input(probabilities, codes)
+    mean_posteriors = np.array([np.bincount(codes, row) for row in probabilities]) / counts
     system = (1 + _PULL_TO_TRAINING) * np.eye(len(counts)) - mean_posteriors
     return np.linalg.solve(system, _PULL_TO_TRAINING * counts / len(codes))
-
-
-def _means_by_input(table: Floats, codes: Integers) -> Floats:
-    """The mean of each row of a table (n_rows, n_cells) over each input: (n_rows, n_inputs)."""
-    counts = np.bincount(codes)
-    return np.asarray(table @ np.eye(len(counts)).take(codes, axis=0) / counts)
 
 
 def _mean_top_posteriors(params: CapacityParams, cells: Cells, decoding: Decoding) -> Floats:
@@ -114,12 +108,11 @@ def _mean_top_posteriors(params: CapacityParams, cells: Cells, decoding: Decodin
     if hasattr(classifier, "pair_proba") and len(cells.side) == 0:
         own = classifier.pair_proba(cells.table_of(decoding.rows), cells.codes)
         # From the pair's own frequencies to equal ones.
-        totals = (cells.counts[:, None] / cells.counts).take(cells.codes, axis=0)
-        totals *= 1 - own
-        totals += own
-        at_equal_odds = np.divide(own, totals, out=totals)
-        at_equal_odds -= 0.5
-        means = 0.5 + _means_by_input(np.abs(at_equal_odds, out=totals).T, cells.codes)
+        means = np.empty((m, m))
+        for x, ratios in enumerate(cells.counts[:, None] / cells.counts):
+            rows = own.compress(cells.codes == x, axis=0)
+            at_equal_odds = rows / (rows + ratios * (1 - rows))
+            means[x] = 0.5 + np.einsum("ij->j", np.abs(at_equal_odds - 0.5)) / len(rows)
         pcd = (means + means.T) / 2
     else:
         pairs, pcd = list(combinations(range(m), 2)), np.empty((m, m))

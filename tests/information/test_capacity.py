@@ -228,7 +228,7 @@ def test_a_density_classifier_measures_a_composition():
 
 def test_tables_are_labelled_in_dose_order():
     X, y = shifted(n_inputs=4)
-    doses = ["0.2ng", "1ng", "1ug", "100ng"]
+    doses = ["0.2ng", "1ng", "100ng", "1ug"]
     model = ChannelCapacity().fit(X, np.array(doses)[y])
     assert model.classes_.tolist() == sorted(doses)
     assert model.summary().index.tolist() == model.pcd_table().columns.tolist() == doses

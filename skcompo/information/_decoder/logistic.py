@@ -124,11 +124,11 @@ class _FoldLoss:
             odds = (rounded @ design).reshape(len(folds), self.n_classes, -1)
             top = odds.max(axis=1)
             odds -= top[:, None]
-            np.exp(np.maximum(odds, -MAX_LOG_ODDS, out=odds), out=odds)
+            np.exp(odds.clip(-MAX_LOG_ODDS, 0, out=odds), out=odds)
             total = odds.sum(axis=1)
             odds *= (training / total)[:, None]
             log_normalisers = ((np.log(total) + top) * training).sum(axis=1, dtype=np.float64)
-            return [log_normalisers, odds.reshape(len(rounded), -1) @ design.T]
+            return [log_normalisers, (design @ odds.reshape(len(rounded), -1).T).T]
 
         losses, expected_sums = sum_blocks(terms, n_cells, len(rounded))
         coef = self.last_coef = rounded.astype(np.float64).reshape(len(folds), -1, n_features)
@@ -162,7 +162,7 @@ class _FoldLoss:
     def _factorise(self, coef: Floats) -> None:
         m, n_exact, sample = self.n_classes, self.n_exact, self.sample
         odds = coef.astype(sample.dtype) @ sample
-        odds = np.exp(np.maximum(odds - odds.max(axis=0), -MAX_LOG_ODDS))
+        odds = np.exp((odds - odds.max(axis=0)).clip(-MAX_LOG_ODDS, 0))
         posteriors = odds / odds.sum(axis=0)
 
         def terms(block: slice) -> list[Floats]:

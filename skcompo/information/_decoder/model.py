@@ -32,7 +32,9 @@ class Regression:
 
     def probabilities(self, responses: Floats, side: Floats) -> Floats:
         features = self.feature_map.features(responses, side) - self.mean[:, None]
-        return normalise(self.slopes @ features + self.intercepts[:, None])
+        logits = self.slopes @ features
+        logits += self.intercepts[:, None]
+        return normalise(logits)
 
 
 @stored_record("pool member")

@@ -58,7 +58,8 @@ def refit_pairs(member: Member, numbers: Floats, codes: Integers) -> tuple[Float
     against[second, first], against[first, second] = minimum.points, -minimum.points
     odds = np.empty((len(codes), n_classes))
     for rows, cells, own in zip(members, designs, against, strict=True):
-        odds[rows] = np.exp(np.minimum(cells.T @ own.T, MAX_LOG_ODDS))
+        odds[rows] = cells.T @ own.T
+    np.exp(odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS, out=odds), out=odds)
     odds += 1
     return np.reciprocal(odds, out=odds), bool(minimum.converged.all())
 
@@ -87,7 +88,7 @@ class _PairLoss:
         losses, self.errors = np.vecdot(gradients, points) / 2, []
         for design, involved, signs in self._by_class(pairs):
             margins = (signs * points[involved]).astype(self.dtype) @ design
-            odds = np.exp(np.minimum(margins, MAX_LOG_ODDS))
+            odds = np.exp(margins.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS))
             totals = odds + 1
             # Beyond the cap, the loss still grows in step with the log odds.
             own_losses = np.maximum(np.log(totals), margins, out=margins)

@@ -14,7 +14,7 @@ import numpy as np
 
 from skcompo._utils.extras import import_extra
 from skcompo._utils.parallel import run_tasks
-from skcompo._utils.typing import Floats
+from skcompo._utils.typing import Floats, Integers
 from skcompo.information._adjustment import Adjustment, adjust_out_of_fold
 from skcompo.information._blocks import fast_precision
 from skcompo.information._bound import ScoredCells, log_normalise
@@ -38,9 +38,9 @@ _MIN_TOTAL_GAIN = 4.0
 # It must also add this many nats a cell, over the root of their number. That is about a seventh of
 # the estimate's standard error, and less is not worth the time of a fit.
 _MIN_GAIN_IN_ERRORS = 0.15
-# With groups, its gain must be this many of its own standard errors. For independent cells, that
-# would be the same test as the first.
-_MIN_GAIN_OVER_ITS_ERROR = np.sqrt(_MIN_TOTAL_GAIN / 2)
+# With groups, the gain is summed over as many independent cells as they are worth. It must then be
+# larger, because two groups that look alike by luck each count as evidence for the other.
+_MIN_TOTAL_GAIN_WITH_GROUPS = 2 * _MIN_TOTAL_GAIN
 # The screen understates some views, so one is fitted if it promises this share of the least gain.
 _SCREEN_SHARE = 0.5
 # The screen may misjudge the information in a view by this share of it.
@@ -139,6 +139,11 @@ def _with_progress(items: Sequence[Any], verbose: int, description: str) -> Iter
 
 def _fit(candidate: Candidate) -> Candidate:
     return candidate if candidate.alpha is None else candidate.fit_folds(candidate.alpha)
+
+
+def _balanced_size(counts: Floats | Integers) -> float:
+    """The cells of a balanced study that is as precise as one with these cells an input."""
+    return float(len(counts) ** 2 / np.sum(1 / counts))
 
 
 @dataclass(frozen=True)
@@ -274,8 +279,8 @@ class _Comparison:
         if gain < self._least_gain or self.cells.groups is None:
             return gain >= self._least_gain
         differences = self._log_posteriors(larger) - self._log_posteriors(smaller)
-        error = self._tested.standard_error(differences, self._uniform)
-        return bool(gain > _MIN_GAIN_OVER_ITS_ERROR * error)
+        counts = replace(self._tested, scores=differences).effective_counts()
+        return gain * _balanced_size(counts) > _MIN_TOTAL_GAIN_WITH_GROUPS
 
     def _log_posteriors(self, weighting: _Weighting) -> Floats:
         intercepts, weights = np.split(weighting.parameters, [len(self._uniform)])
@@ -305,8 +310,7 @@ class _Comparison:
     @cached_property
     def _least_gain(self) -> float:
         """The nats a cell that a view must add to the pool."""
-        counts = np.bincount(self.cells.codes[np.unique(self.folds.tested)])
-        n_cells = len(counts) ** 2 / np.sum(1 / counts)  # Those of a balanced study as precise.
+        n_cells = _balanced_size(np.bincount(self.cells.codes[np.unique(self.folds.tested)]))
         return float(max(_MIN_TOTAL_GAIN / n_cells, _MIN_GAIN_IN_ERRORS / np.sqrt(n_cells)))
 
     @cached_property

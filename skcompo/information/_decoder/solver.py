@@ -25,6 +25,7 @@ MAX_LOG_ODDS = 30.0
 JITTER = 1e-5
 
 _MAX_STEPS = 1000
+_STEPS_THAT_RENEW = (0, 4, 12, 28, 60, 124, 252, 508)
 # In single precision a fit ends at this gain, in nats a cell. Its last step then fixes six digits.
 _SINGLE_PRECISION_TOLERANCE = 1e-8
 # It is given up after this many steps, or if a coefficient this large makes the log odds cancel.
@@ -71,5 +72,5 @@ def minimise(
 
 
 def is_time_to_renew(n_steps: int) -> bool:
-    """Whether to compute a Hessian again. It changes ever less, so the waits grow: 2, 4, 8..."""
-    return (n_steps + 2).bit_count() == 1
+    """Whether to compute a Hessian again. It changes ever less, so the waits double."""
+    return n_steps in _STEPS_THAT_RENEW

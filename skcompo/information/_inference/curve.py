@@ -21,6 +21,9 @@ _FIRST_STRETCHES = 4
 # A stretch is straight if its middle is within one standard error of the line between its ends, in
 # capacity and in MI. There are many PCDs, so each of those may be off by this many.
 _PCD_ERRORS = 2.0
+# A sudden rise could pass through the middle of that line by chance. So neither half of a straight
+# stretch may rise by more than this many standard errors, which also bounds the error within it.
+_MAX_RISE_IN_ERRORS = 5.0
 
 
 def capacity_curve(
@@ -161,7 +164,9 @@ def _is_straight(fits: dict[int, ResampledEstimates], start: int, middle: int, e
     line = (1 - share) * fits[start].values + share * fits[end].values
     allowed = np.max([fits[k].least_errors for k in (start, middle, end)], axis=0)
     allowed[2:] *= _PCD_ERRORS
-    return not np.any(np.abs(fits[middle].values - line) > allowed)
+    rises = np.diff([fits[k].values[:2] for k in (start, middle, end)], axis=0)
+    is_steep = np.any(np.abs(rises) > _MAX_RISE_IN_ERRORS * allowed[:2])
+    return not (is_steep or np.any(np.abs(fits[middle].values - line) > allowed))
 
 
 def _join(estimates: Sequence[Estimate[Any]], positions: Sequence[int]) -> Estimate[Floats]:

@@ -178,7 +178,7 @@ def test_an_unseeded_splitter_pairs_equal_columns_and_names_can_be_sliced():
 
 def test_an_interval_stays_open_when_no_cell_is_misread():
     X, y = shifted(100, 2, 1, 30)
-    result = confidence_interval(ChannelCapacity(), X, y, n_resamples=10)
+    result = confidence_interval(ChannelCapacity(), X, y, n_resamples=30)
     # With 1% of cells misread, one study in seven of this size would show none.
     assert 0.95 < result.pcd.low[0, 1] < 0.99
     assert 0.9 < result.capacity.low < 0.96

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from skcompo.information._decoder.expansion import MAX_FEATURES
 from skcompo.information._decoder.views.columns import ColumnBasis, Logarithms
+from skcompo.information._decoder.views.durations import DwellTimes
 from skcompo.information._decoder.views.dynamics import (
     LaggedCovariances,
     MultiscaleStatistics,
@@ -10,6 +12,11 @@ from skcompo.information._decoder.views.dynamics import (
 )
 from skcompo.information._decoder.views.gaussian import GaussianPerInput
 from skcompo.information._decoder.views.templates import ShiftedTemplates
+
+# Each column gives at least three features, and the work grows with the cube of their number.
+_MOST_COLUMNS_TO_EXPAND = 500
+# With more columns, the 36 products of the quadratic basis cost too little to try it without them.
+_MOST_COLUMNS_FOR_A_PLAIN_SPLINE = 40
 
 
 def default_views() -> list[tuple[str, Any]]:
@@ -28,14 +35,19 @@ def default_views() -> list[tuple[str, Any]]:
     """
     return [
         ("linear", ColumnBasis("linear")),
-        ("spline", ColumnBasis("spline", max_columns=500)),
-        ("quadratic", ColumnBasis("quadratic", max_columns=500)),
+        ("spline", ColumnBasis("spline", max_columns=_MOST_COLUMNS_FOR_A_PLAIN_SPLINE)),
+        ("quadratic", ColumnBasis("quadratic", max_columns=_MOST_COLUMNS_TO_EXPAND)),
         ("screened linear", ColumnBasis("linear", screen=True)),
-        ("screened quadratic", ColumnBasis("quadratic", screen=True, max_columns=500)),
+        (
+            "screened quadratic",
+            ColumnBasis("quadratic", screen=True, max_columns=MAX_FEATURES // 3),
+        ),
         ("logarithms", Logarithms()),
         ("gaussian", GaussianPerInput()),
         ("spectrum", Spectrum()),
-        ("covariances", LaggedCovariances()),
+        ("short lags", LaggedCovariances(max_lag=4)),
+        ("long lags", LaggedCovariances()),
         ("statistics", MultiscaleStatistics()),
+        ("dwell times", DwellTimes()),
         ("templates", ShiftedTemplates()),
     ]

@@ -1,9 +1,11 @@
 """Views of tracks that do not depend on when an event happens, or on the phase of a wave."""
 
 from itertools import count, takewhile
+from numbers import Integral
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
+from sklearn.utils import check_scalar
 
 from skcompo._utils.typing import Floats, Table
 from skcompo.information._decoder.expansion import MAX_FEATURES
@@ -13,8 +15,8 @@ from skcompo.information._decoder.views.base import TrackView
 _TAPERED_SHARE = 0.2
 # The spectrum of a longer track is averaged into this many bands.
 _MAX_FREQUENCIES = 128
-# Longer lags are left to the spectrum, which holds the same information.
-_MAX_LAG = 30
+# Keeps the covariances of a flat track finite.
+_LEAST_SCALE = 1e-6
 # The widest smoothing reaches over about this share of the track.
 _WIDEST_SMOOTHING = 1 / 5
 
@@ -53,33 +55,45 @@ class Spectrum(TrackView):
 
 
 class LaggedCovariances(TrackView):
-    """A view of how each marker varies with itself and with every other, at lags up to 30 frames.
+    """A view of how each marker varies with itself and with every other, over a range of lags.
 
     It finds memory within a marker, and correlations, delays and phase lags between markers. Each
-    covariance is divided by the square root of the two SDs, which tames its long tail.
+    covariance is divided by the square root of the two SDs, which tames its long tail. The
+    products of the markers' means are further features.
+
+    Parameters
+    ----------
+    max_lag : int, default=30
+        In frames. Lags also stay below half the track. Fewer lags can be learnt from fewer cells.
 
     Examples
     --------
     >>> import numpy as np
     >>> tracks = np.random.default_rng(0).normal(size=(50, 20, 2))
-    >>> LaggedCovariances().fit_transform(tracks).shape  # 10 lags of 4 pairs.
-    (50, 40)
+    >>> LaggedCovariances().fit_transform(tracks).shape  # 4 pairs, at 10 lags and in the mean.
+    (50, 44)
     """
 
     __module__ = "skcompo.information"
+
+    def __init__(self, max_lag: int = 30) -> None:
+        self.max_lag = max_lag
 
     def transform(self, X: Table) -> Floats:
         """The features of X (n_cells, n_times, n_markers), with a row for each cell."""
         tracks = self._standard_tracks(X)
         n_markers, n_times, n_cells = tracks.shape
-        tracks -= tracks.mean(axis=1, keepdims=True)
-        tracks /= np.mean(tracks**2, axis=1, keepdims=True) ** 0.25 + 1e-6
-        n_lags = max(min(n_times // 2, _MAX_LAG, MAX_FEATURES // n_markers**2), 1)
+        check_scalar(self.max_lag, "max_lag", Integral, min_val=0)
+        means = tracks.mean(axis=1)
+        tracks -= means[:, None]
+        scales = np.mean(tracks**2, axis=1) ** 0.25 + _LEAST_SCALE
+        tracks /= scales[:, None]
+        n_lags = max(min(n_times // 2, self.max_lag + 1, MAX_FEATURES // n_markers**2), 1)
         covariances = [
             np.einsum("atn,btn->abn", tracks[:, lag:], tracks[:, : n_times - lag]) / n_times
             for lag in range(n_lags)
         ]
-        return np.reshape(covariances, (-1, n_cells)).T
+        return np.reshape([*covariances, means[:, None] * means], (-1, n_cells)).T
 
 
 class MultiscaleStatistics(TrackView):
@@ -121,7 +135,7 @@ def _statistics_of_differences(tracks: Floats) -> list[Floats]:
     for values in (tracks, slopes := np.diff(tracks, axis=1), np.diff(slopes, axis=1)):
         mean, n_times = values.mean(axis=1), values.shape[1]
         deviations = values - mean[:, None]
-        above = np.maximum(deviations, 0)
+        above = deviations.clip(0, np.inf)
         statistics += [values.max(axis=1), values.min(axis=1), mean, 2 * above.mean(axis=1)]
         for part in (above, deviations - above):
             statistics.append(np.sqrt(np.einsum("mtn,mtn->mn", part, part) / n_times))

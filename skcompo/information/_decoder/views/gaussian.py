@@ -64,7 +64,7 @@ class GaussianPerInput(LikelihoodView):
             own -= means[-1][:, None]
             covariances.append(own @ own.T / max(len(rows) - 1, 1))
         variances, axes = np.linalg.eigh(covariances)
-        variances = np.maximum(_level_noise(variances, self._counts), _LEAST_VARIANCE)
+        variances = np.maximum(shrink_eigenvalues(variances, self._counts), _LEAST_VARIANCE)
         self._whiteners = axes.mT / np.sqrt(variances)[..., None]
         self._centres = np.vecdot(self._whiteners, np.array(means)[:, None])
         self._log_volumes = np.log(variances).sum(axis=1) / 2
@@ -85,10 +85,10 @@ class GaussianPerInput(LikelihoodView):
         return (-distances / 2 - self._log_volumes[:, None]).T
 
 
-def _level_noise(variances: Floats, counts: Integers) -> Floats:
+def shrink_eigenvalues(variances: Floats, counts: Integers | Floats) -> Floats:
     """Replace the eigenvalues that sampling alone could have spread out by their mean.
 
-    ``variances`` has a row of rising eigenvalues for each input, from ``counts`` cells. From the
+    ``variances`` has a row of rising eigenvalues for each covariance, from ``counts`` cells. From the
     largest down, one is kept while it exceeds the edge of the Marchenko-Pastur law for the rest.
     """
     n_dimensions = variances.shape[1]

@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from skcompo._utils.typing import Floats, Table
 from skcompo.information._blocks import map_blocks
 from skcompo.information._decoder.views.base import LikelihoodView, TrackView
+from skcompo.information._decoder.views.gaussian import shrink_eigenvalues
 
 # The work grows with the square of the frames, so longer tracks are averaged down to this many.
 _MAX_FRAMES = 64
@@ -16,8 +17,8 @@ _MAX_FRAMES = 64
 _MOST_CELLS_FOR_A_TEMPLATE = 300
 # Further rounds of EM sharpen the templates, but add hardly any information.
 _N_ROUNDS = 7
-# Tracks are smoothed over this many frames to find their peaks, which give the first alignment.
-_PEAK_SMOOTHING = 1.5
+# Tracks are smoothed over this many frames to find their steepest rise, the first alignment.
+_RISE_SMOOTHING = 1.5
 # This many flat tracks join each average, to steady the ends of a template, which few cells reach.
 _PRIOR_CELLS = 2.0
 # The share of probability spread over all shifts, so that none is ruled out.
@@ -29,10 +30,10 @@ _LEAST_VARIANCE = 1e-4
 class ShiftedTemplates(LikelihoodView, TrackView):
     """A view that gives each input one curve, which every cell shows with a delay of its own.
 
-    The curves, the distribution of the delays and the share of cells that do not respond at all are
-    learnt together by EM. All markers of a cell share its delay, and each has a level of its own.
-    The view finds codes in the shape of an event or a wave: the gap between two pulses, their
-    order, a duty cycle, or a delay between markers.
+    The curves, the distribution of the delays, the share of cells that do not respond at all and
+    the covariance of the noise are learnt together by EM. All markers of a cell share its delay,
+    and each has a level and a drift of its own. The view finds codes in the shape of an event or a
+    wave: the gap between two pulses, their order, a duty cycle, or a delay between markers.
 
     Attributes
     ----------
@@ -69,10 +70,11 @@ class ShiftedTemplates(LikelihoodView, TrackView):
         n_shifts = n_times // 2 * 2 + 1
         by_input = tracks.reshape(n_markers * n_times, len(members), n_cells).swapaxes(0, 1)
         by_input = np.ascontiguousarray(by_input)
-        squares = np.einsum("ijk,ijk->i", by_input, by_input)
+        by_marker = by_input.reshape(len(members), n_markers, n_times, n_cells)
+        scatters = (by_marker @ by_marker.mT).astype(np.float64)
 
-        peaks = gaussian_filter1d(tracks.sum(axis=0), _PEAK_SMOOTHING, axis=0).argmax(axis=0)
-        first_shifts = (n_times - 1 - peaks).reshape(len(members), 1, n_cells)
+        slopes = gaussian_filter1d(tracks.sum(axis=0), _RISE_SMOOTHING, axis=0, order=1)
+        first_shifts = (n_times - 1 - slopes.argmax(axis=0)).reshape(len(members), 1, n_cells)
         posteriors = (first_shifts == np.arange(n_shifts + 1)[:, None]).astype(tracks.dtype)
         self.templates_ = np.zeros((len(members), n_markers, n_times + n_shifts - 1))
         for round_number in range(_N_ROUNDS):
@@ -81,12 +83,13 @@ class ShiftedTemplates(LikelihoodView, TrackView):
                 posteriors -= posteriors.max(axis=1, keepdims=True)
                 np.exp(posteriors, out=posteriors)
                 posteriors /= posteriors.sum(axis=1, keepdims=True)
-            self._m_step(posteriors.sum(axis=2), posteriors @ by_input.mT, squares)
+            self._m_step(posteriors.sum(axis=2), posteriors @ by_input.mT, scatters)
         return self
 
     def transform(self, X: Table) -> Floats:
         """The log-likelihood of each input, up to a constant for each cell: (n_cells, n_inputs)."""
         tracks = self._centred_tracks(X)
+        squares = np.einsum("ijk,ijk->k", self._precisions.astype(tracks.dtype) @ tracks, tracks)
         tracks = tracks.reshape(-1, tracks.shape[2])
 
         def sum_over_shifts(block: slice) -> Floats:
@@ -96,7 +99,7 @@ class ShiftedTemplates(LikelihoodView, TrackView):
             return np.asarray(top + np.log(np.exp(log_joint, out=log_joint).sum(axis=1)))
 
         sums = np.hstack(map_blocks(sum_over_shifts, tracks.shape[1], self._log_priors.size))
-        squares, variances = np.einsum("ij,ij->j", tracks, tracks), self._variances[:, None]
+        variances = self._variances[:, None]
         return (sums - (squares / variances + len(tracks) * np.log(variances)) / 2).T
 
     def _centred_tracks(self, X: Table) -> Floats:
@@ -124,14 +127,16 @@ class ShiftedTemplates(LikelihoodView, TrackView):
         ``tracks`` has a column for each cell, and gives (n_inputs, n_shifts + 1, n_cells).
         """
         windows = self._windows(self._log_priors.shape[1] - 1)
-        scaled = windows / self._variances[:, None, None]
+        by_marker = windows.reshape(-1, *self._precisions.shape[:2]).swapaxes(0, 1)
+        scaled = (by_marker @ self._precisions).swapaxes(0, 1).reshape(windows.shape)
+        scaled /= self._variances[:, None, None]
         log_joint = scaled.astype(tracks.dtype) @ tracks
         offsets = self._log_priors - np.vecdot(scaled, windows) / 2
         log_joint += offsets[..., None].astype(tracks.dtype)
         return np.asarray(log_joint)
 
-    def _m_step(self, counts: Floats, sums: Floats, squares: Floats) -> None:
-        """Update the templates, the probabilities of the shifts and the noise variances.
+    def _m_step(self, counts: Floats, sums: Floats, scatters: Floats) -> None:
+        """Update the templates, the probabilities of the shifts and the noise.
 
         Parameters
         ----------
@@ -139,8 +144,8 @@ class ShiftedTemplates(LikelihoodView, TrackView):
             The expected number of cells at each shift, and last of those that do not respond.
         sums : ndarray of shape (n_inputs, n_shifts + 1, n_markers * n_frames)
             The sum of their tracks.
-        squares : ndarray of shape (n_inputs,)
-            The sum of squares of all of each input's tracks.
+        scatters : ndarray of shape (n_inputs, n_markers, n_frames, n_frames)
+            The sums of squares and products of all of each input's tracks.
         """
         (n_inputs, n_markers, length), n_shifts = self.templates_.shape, counts.shape[1] - 1
         n_frames = length - n_shifts + 1
@@ -154,10 +159,28 @@ class ShiftedTemplates(LikelihoodView, TrackView):
         coverage = (counts[:, :-1] @ ((lags >= 0) & (lags < n_frames)))[:, None]
         self.templates_ = (self.templates_ * coverage + totals) / (coverage + _PRIOR_CELLS)
 
-        windows, n_cells = self._windows(n_shifts), counts.sum(axis=1)
-        explained = np.vecdot(windows, 2 * sums - counts[..., None] * windows).sum(axis=1)
-        variances = (squares - explained) / (n_cells * n_markers * n_frames)
-        self._variances = np.maximum(variances, _LEAST_VARIANCE)
-        shares = counts / n_cells[:, None]
+        windows, n_cells = self._windows(n_shifts), counts[0].sum()
+        left, right = (
+            each.reshape(n_inputs, -1, n_markers, n_frames).swapaxes(1, 2)
+            for each in (windows, sums - counts[..., None] * windows / 2)
+        )
+        explained = left.mT @ right
+        self._fit_noise((scatters - explained - explained.mT) / n_cells, n_cells)
+        shares = counts / n_cells
         shares[:, :-1] = gaussian_filter1d(shares[:, :-1], 1.0, axis=1)
         self._log_priors = np.log((1 - _UNIFORM_SHARE) * shares + _UNIFORM_SHARE / (n_shifts + 1))
+
+    def _fit_noise(self, covariances: Floats, n_cells: float) -> None:
+        """Give each marker one covariance over time, which each input scales by its own variance.
+
+        ``covariances`` (n_inputs, n_markers, n_frames, n_frames) are those of the residuals, from
+        ``n_cells`` an input. A slow drift shows as a few large eigenvalues, and is then discounted.
+        """
+        eigenvalues, axes = np.linalg.eigh(covariances.mean(axis=0))
+        # The smallest is 0, because the tracks are centred.
+        eigenvalues, axes = eigenvalues[:, 1:], axes[..., 1:]
+        counts = np.full(len(eigenvalues), n_cells * len(covariances))
+        eigenvalues = np.maximum(shrink_eigenvalues(eigenvalues, counts), _LEAST_VARIANCE)
+        self._precisions = axes / eigenvalues[:, None] @ axes.mT
+        variances = np.einsum("xmij,mij->x", covariances, self._precisions) / eigenvalues.size
+        self._variances = np.maximum(variances, _LEAST_VARIANCE)

@@ -14,6 +14,10 @@ from skcompo._utils.typing import Booleans, Floats, Integers
 
 # A minus counts as a sign only where it cannot be a hyphen, as it is in "IL-2".
 NUMBER = re.compile(r"((?:(?<![\w.])-)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+_WITH_PREFIX = re.compile(rf"{NUMBER.pattern}[ _]?([fpnuµμm]?)(g|M|mol|I?U)(?![A-Za-z])")
+_POWERS_OF_TEN = {"f": -15, "p": -12, "n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "": 0}
+# Labels that stand for no stimulus, and so come before every dose.
+_CONTROLS = {"control", "ctrl", "dmso", "mock", "none", "unstimulated", "untreated", "vehicle"}
 _TIME_TYPES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -21,10 +25,10 @@ def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
     """The positions that put ``classes`` in the order for tables and plots.
 
     If ``y`` is an ordered categorical, that is its own order. Otherwise numbers ascend, inside
-    text too. Units are not interpreted.
+    text too, and a control comes first. Prefixes of masses and concentrations are taken in.
 
-    >>> dose_order(np.array(["0.2ng", "100ng", "8ng"])).tolist()
-    [0, 2, 1]
+    >>> dose_order(np.array(["0.2ng", "1ug", "8ng", "untreated"])).tolist()
+    [3, 0, 2, 1]
     """
     declared = _declared_order(y)
     labels = classes.tolist()
@@ -44,8 +48,9 @@ def have_an_order(classes: NDArray[Any], y: Any = None) -> bool:
     """
     if _declared_order(y) is not None or on_a_scale(classes):
         return True
-    pieces = [NUMBER.split(str(label)) for label in classes.tolist()]
-    if any(len(own) < 3 for own in pieces):
+    doses = [label for label in map(str, classes.tolist()) if label.casefold() not in _CONTROLS]
+    pieces = [NUMBER.split(_in_base_units(label)) for label in doses]
+    if len(pieces) < 2 or any(len(own) < 3 for own in pieces):
         return False
     columns = [set(column) for column in zip(*pieces, strict=False)]
     varying = [k for k, column in enumerate(columns) if len(column) > 1]
@@ -274,5 +279,14 @@ def _declared_order(y: Any) -> list[Any] | None:
 def _natural_key(label: Any) -> list[Any]:
     if isinstance(label, Real):
         return ["", float(label), ""]
-    pieces = NUMBER.split(label if isinstance(label, str) else str(label))
+    if str(label).casefold() in _CONTROLS:
+        return ["", -np.inf, str(label)]
+    pieces = NUMBER.split(_in_base_units(str(label)))
     return [float(piece) if i % 2 else piece.casefold() for i, piece in enumerate(pieces)]
+
+
+def _in_base_units(label: str) -> str:
+    """Rewrite "100 nM" as "1e-07M"."""
+    return _WITH_PREFIX.sub(
+        lambda found: f"{float(found[1]) * 10.0 ** _POWERS_OF_TEN[found[2]]:.12g}{found[3]}", label
+    )

@@ -17,11 +17,12 @@ def labels_in_dose_order(y):
     "ordered",
     [
         [-1.5, 0, 0.01, 100],
-        ["0ng", "0.03ng", "0.2ng", "1ng", "1ug", "100ng"],
+        ["0ng", "0.03ng", "0.2ng", "1ng", "100ng", "1ug"],
+        ["untreated", "EGF 500 pM", "EGF 20 nM", "EGF 1 µM", "NGF 1 nM"],
         ["1e-09 M", "1e-06 M", "0.001 M"],
         ["-9", "-6", "0.5"],
         ["IL-2", "IL-10", "tnf", "WT"],
-        ["5", "control"],
+        ["control", "5", "other"],
     ],
 )
 def test_numbers_ascend_inside_text_too(ordered):

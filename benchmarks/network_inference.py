@@ -4,6 +4,7 @@ Run as ``python -m benchmarks.network_inference [intervals] [compare]``.
 """
 
 import sys
+import warnings
 
 import numpy as np
 
@@ -16,8 +17,6 @@ from skcompo.network import compare, stability
 
 MODELS = {"logit-normal": LogitNormalCompositional, "max-ent": CompositionalMaxEnt}
 N_STUDIES, FDR = 200, 0.1
-# The intervals and q-values do not depend on the resamples, so there are as few as possible.
-NO_RESAMPLING = {"n_resamples": 2, "alphas": [3, 2, 0.3]}
 VISITS, RAGGED = {"sizes": (60, 60), "correlation": 0.3}, (range(1, 9), range(1, 9))
 UNEVEN = {
     "1 against 5 visits": {**VISITS, "visits": (1, 5)},
@@ -71,10 +70,17 @@ TABLES = {
 }
 
 
+def edge_estimates(model, table, groups=None):
+    """Intervals and q-values do not depend on the resamples, so there are as few as possible."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "StARS chose")
+        return stability(model, table, groups=groups, n_resamples=2, alphas=[3]).edges
+
+
 def judge_edges(density, simulation):
     """The coverage of absent and of true edges; the false-discovery proportion; and the power."""
     model = density(l1_ratio=1, **simulation.settings)
-    table = stability(model, simulation.table, groups=simulation.groups, **NO_RESAMPLING).edges
+    table = edge_estimates(model, simulation.table, simulation.groups)
     truth, found = simulation.network[positions(table)], table.q_value.to_numpy() < 0.05
     covers, is_edge = (table.lower <= truth) & (truth <= table.upper), truth != 0
     n_edges = max(is_edge.sum(), 1)

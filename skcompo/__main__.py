@@ -86,17 +86,18 @@ def report_interactions(table: Bunch) -> None:
     )
     pairs = np.triu_indices(len(names), 1)
     pair_names = [f"{names[i]}-{names[j]}" for i, j in zip(*pairs, strict=True)]
-    K, couplings = model.interactions_[pairs], model.couplings_[pairs]
+    K = model.interactions_[pairs]
+    network = CompositionalMaxEnt(l1_ratio=1).fit(X).partial_correlations_[pairs]
     _print_facts(
         ("held-out log density", f"max-ent {maxent:.2f}, logit-normal {logit_normal:.2f} nats"),
         ("largest fields h", ", ".join(names[i] for i in np.argsort(-model.fields_)[:3])),
         ("highest and lowest K", f"{pair_names[K.argmax()]}, {pair_names[K.argmin()]}"),
     )
 
-    strongest = np.argsort(-np.abs(couplings))[:_PAIRS_SHOWN]
+    strongest = np.argsort(-np.abs(network))[:_PAIRS_SHOWN]
     columns = {
         "strongest pairs": [pair_names[pair] for pair in strongest],
-        "coupling": [f"{value:+.2f}" for value in couplings[strongest]],
+        "partial correlation": [f"{value:+.2f}" for value in network[strongest]],
     }
     if "network" in table:
         signs = np.sign(table.network[pairs][strongest]).astype(int)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 # HYPOTHESIS_PROFILE=thorough runs every property test at a hundred times the size.
 for name, examples in [("quick", 20), ("thorough", 2000)]:
@@ -13,6 +13,7 @@ for name, examples in [("quick", 20), ("thorough", 2000)]:
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[Phase.explicit, Phase.generate],  # Shrinking a failure would take minutes of fits.
         suppress_health_check=list(HealthCheck),
     )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

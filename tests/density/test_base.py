@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import Pipeline
@@ -21,7 +22,6 @@ from skcompo.preprocessing import ZeroReplacer
 from tests.density import references
 from tests.estimator_checks import run_checks
 
-pytestmark = pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
 DENSITIES = [CompositionalMaxEnt, LogitNormalCompositional]
 both = pytest.mark.parametrize("Density", DENSITIES)
 
@@ -61,7 +61,7 @@ def test_estimator_checks(Density):
 def test_density_integrates_to_one(Density, n_parts, n_nodes, concentration):
     rng = np.random.default_rng(0)
     model = Density().fit(rng.dirichlet(np.full(n_parts, concentration), 500))
-    points, log_weights = references.simplex_grid(n_parts, n_nodes)
+    points, log_weights = references.logistic_grid(n_parts, n_nodes)
     assert np.exp(model.score_samples(points) + log_weights).sum() == pytest.approx(1, abs=0.003)
 
 
@@ -71,8 +71,6 @@ def test_every_form_of_a_table_gives_the_same_model(Density, counts, tmp_path):
     np.save(tmp_path / "counts.npy", counts.astype(float))
     frame = pd.DataFrame(counts)
     for table in [
-        counts / 60,
-        counts * np.arange(1, 81)[:, None] * (100 / 60),
         counts.astype(np.uint8),
         np.asfortranarray(counts, dtype=np.float32),
         np.load(tmp_path / "counts.npy", mmap_mode="r"),
@@ -82,6 +80,15 @@ def test_every_form_of_a_table_gives_the_same_model(Density, counts, tmp_path):
         pl.DataFrame(counts),
         sparse.csc_array(counts),
     ]:
+        model = Density().fit(table)
+        assert_same_model(expected, model)
+        assert model.score(table) == pytest.approx(expected.score(counts), abs=1e-6)
+
+
+@both
+def test_measurements_give_the_same_model_in_any_unit(Density, counts):
+    expected = Density(counts=False).fit(counts)
+    for table in counts / 60, counts * np.arange(1, 81)[:, None] * (100 / 60):
         model = Density().fit(table)
         assert_same_model(expected, model)
         assert model.score(table) == pytest.approx(expected.score(counts), abs=1e-6)
@@ -116,6 +123,7 @@ def test_awkward_tables_fit(Density, l1_ratio, table):
 
 # Its density can peak 1e22 nats above the data, where no float resolves it, and then says so.
 @pytest.mark.filterwarnings("ignore:The normalising constant", "ignore:The sampler could not")
+@pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
 @pytest.mark.parametrize("table", list(awkward_tables()))
 def test_awkward_tables_fit_by_pseudolikelihood(table):
     assert_usable(CompositionalMaxEnt(method="pseudolikelihood").fit(table), table)
@@ -288,10 +296,11 @@ def test_any_table_gives_a_usable_model(model, table):
     assert_array_equal(table, before)
 
 
+@pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
 @given(tables())
-def test_any_table_gets_its_means_from_the_default(table):
+def test_any_table_gets_its_means_at_the_papers_power(table):
     shares = table / table.sum(axis=1, keepdims=True)
-    draws = CompositionalMaxEnt().fit(table).sample(6000, random_state=0)
+    draws = CompositionalMaxEnt(power=1, counts=False).fit(table).sample(6000, random_state=0)
     varies = shares.std(axis=0) > 1e-4 * shares.mean(axis=0)
     errors = np.abs(draws.mean(axis=0) - shares.mean(axis=0))[varies] / shares.std(axis=0)[varies]
     assert np.all(errors < 0.15)
@@ -301,7 +310,9 @@ def test_any_table_gets_its_means_from_the_default(table):
 def test_order_and_unit_do_not_matter(model, table, seed):
     rng = np.random.default_rng(seed)
     rows, columns = (rng.permutation(size) for size in table.shape)
-    shuffled = table[rows][:, columns] * rng.uniform(1, 100, (len(table), 1))
+    shuffled = table[rows][:, columns]
+    if table.dtype.kind == "f":  # Counts have no unit.
+        shuffled = shuffled * rng.uniform(1, 100, (len(table), 1))
     other = type(model)(**model.get_params()).fit(shuffled)
     assert_same_model(model.fit(table), other, columns)
     error = 1e-5 + 5 * getattr(model, "log_partition_error_", 0)
@@ -314,3 +325,40 @@ def test_integer_weights_are_repeated_rows(model, table, seed):
     weights[:3] += 1
     other = type(model)(**model.get_params()).fit(np.repeat(table, weights, axis=0))
     assert_same_model(model.fit(table, sample_weight=weights), other)
+
+
+@st.composite
+def studies(draw):
+    """A table with any mix of gaps, limits, covariates and blocks, and the settings for it."""
+    amounts, rng = draw(tables()), np.random.default_rng(draw(st.integers(0, 100)))
+    n_rows, n_parts = amounts.shape
+    table, settings = pd.DataFrame(amounts.astype(float)).add_prefix("x"), {}
+    # The largest entry of a row stays, so that no row is left empty.
+    is_minor = amounts < amounts.max(axis=1, keepdims=True)
+    if amounts.dtype.kind == "f" and draw(st.booleans()):
+        settings["detection_limit"] = {"x0": table["x0"].quantile(0.3)}
+        table.loc[is_minor[:, 0] & (table["x0"] < table["x0"].quantile(0.3)), "x0"] = 0
+    if draw(st.booleans()):
+        settings["nan_policy"] = "missing"
+        table.iloc[2:] = table.iloc[2:].mask((is_minor & (rng.random(amounts.shape) < 0.1))[2:])
+    if n_parts >= 4 and amounts[:, :2].any() and amounts[:, 2:].any() and draw(st.booleans()):
+        settings["blocks"] = {f"x{part}": part < 2 for part in range(n_parts)}
+    if n_rows >= 8 and draw(st.booleans()):
+        settings["covariates"] = ["age", "site"]
+        table = table.assign(age=rng.normal(50, 10, n_rows), site=np.resize(["a", "b"], n_rows))
+    return table, settings
+
+
+@given(models, studies(), st.sampled_from(["auto", "auto", 0.5, 1 / 32]))
+@pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
+def test_any_mix_of_settings_fits_and_ignores_the_order(model, study, power):
+    table, settings = study
+    if isinstance(model, CompositionalMaxEnt):
+        settings = {**settings, "power": power}
+    model, reversed_table = clone(model).set_params(**settings).fit(table), table.iloc[::-1, ::-1]
+    assert np.isfinite(model.score_samples(table)).all()
+    assert np.isfinite(model.mahalanobis(table)).all()
+    assert np.abs(model.partial_correlations_).max() <= 1
+    assert model.sample(3, random_state=0, depth=50).min() >= 0
+    other = clone(model).fit(reversed_table)
+    assert_allclose(other.partial_correlations_[::-1, ::-1], model.partial_correlations_, atol=1e-4)

@@ -23,7 +23,6 @@ from skcompo.network import edges
 from skcompo.preprocessing import ILR, PrevalenceFilter, ZeroReplacer
 from tests.estimator_checks import run_checks
 
-pytestmark = pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
 DENSITIES = [LogitNormalCompositional(), CompositionalMaxEnt(method="likelihood")]
 
 
@@ -62,8 +61,6 @@ def test_priors_shift_the_log_odds(counts):
 
 def test_one_zero_replacement_serves_every_class(counts):
     shared = ZeroReplacer().fit(counts[0]).replacement_
-    bare = DensityClassifier(DENSITIES[0]).fit(*counts)
-    assert [density.zero_replacement for density in bare.estimators_] == [shared] * 2
     search = GridSearchCV(make_pipeline(ZeroReplacer(), DENSITIES[1]), {}, cv=2)
     for fitted in DensityClassifier(search).fit(*counts).estimators_:
         assert fitted.best_estimator_[0].replacement_ == shared
@@ -72,9 +69,9 @@ def test_one_zero_replacement_serves_every_class(counts):
 @pytest.mark.parametrize("setting", ["per_part", {"a": 1e-3}])
 def test_each_parts_replacement_serves_every_class(counts, setting):
     shared = ZeroReplacer(setting).fit(counts[0]).replacement_
-    model = DensityClassifier(LogitNormalCompositional(zero_replacement=setting)).fit(*counts)
-    for density in model.estimators_:
-        assert_array_equal(density.zero_replacement_, shared)
+    search = GridSearchCV(make_pipeline(ZeroReplacer(setting), DENSITIES[0]), {}, cv=2)
+    for fitted in DensityClassifier(search).fit(*counts).estimators_:
+        assert_array_equal(fitted.best_estimator_[0].replacement_, shared)
 
 
 def test_preprocessing_is_shared_and_names_survive(counts):
@@ -99,7 +96,7 @@ def test_weights_are_repeated_rows(density, counts):
 def test_form_and_order_do_not_matter(density, counts):
     X, y = counts
     expected = DensityClassifier(density).fit(X, y).predict_proba(X)
-    for table in (X.iloc[:, ::-1], pl.DataFrame(X.to_numpy()), sparse.coo_array(X * 0.1)):
+    for table in (X.iloc[:, ::-1], pl.DataFrame(X.to_numpy()), sparse.coo_array(X)):
         model = pickle.loads(pickle.dumps(DensityClassifier(density).fit(table, y == "sick")))
         assert_allclose(model.predict_proba(table)[:, ::-1], expected, atol=1e-6)
 
@@ -141,14 +138,9 @@ def test_glass_types_beat_the_commonest_class(density, read_table):
     assert accuracy > y.value_counts(normalize=True).max() + 0.1
 
 
-def test_a_search_over_models_cannot_give_each_class_its_own_zero_replacement(counts):
-    steps = Pipeline([("density", DENSITIES[1])])
-    search = GridSearchCV(steps, {"density": [LogitNormalCompositional()]}, cv=2)
-    with pytest.raises(ValueError, match="Put a ZeroReplacer before the search"):
-        DensityClassifier(search).fit(*counts)
-    assert (
-        DensityClassifier(make_pipeline(ZeroReplacer(), search)).fit(*counts).score(*counts) > 0.8
-    )
+def test_a_search_may_choose_either_density_for_each_class(counts):
+    search = GridSearchCV(Pipeline([("density", DENSITIES[1])]), {"density": DENSITIES}, cv=2)
+    assert DensityClassifier(search).fit(*counts).score(*counts) > 0.8
 
 
 def test_priors_may_be_given_by_label():

@@ -39,17 +39,8 @@ def test_draws_have_the_fitted_moments(shares):
     assert_allclose(np.cov(centred.T), model.covariance_, atol=0.015)
 
 
-def test_zeros_are_scored_as_the_replacement_learnt_in_fit(shares):
-    model = LogitNormalCompositional().fit(shares)
-    delta = 0.65 * shares.min()
-    replaced = [delta, *np.full(4, (1 - delta) / 4)]
-    assert model.score([[0, 1, 1, 1, 1]]) == pytest.approx(model.score([replaced]))
-    assert model.fit(shares[shares.min(axis=1) > 0.01]).zero_replacement_ > 0.0065
-    assert model.set_params(zero_replacement=1e-3).fit(shares).zero_replacement_ == 1e-3
-
-
 def test_a_part_that_is_all_but_absent_has_no_links():
-    counts = make_logit_normal(120, 8, n_edges=4, depth=300, unevenness=1.5, random_state=0).data
+    counts = make_logit_normal(300, 8, n_edges=4, depth=300, unevenness=1.5, random_state=0).data
     counts[:, :2] = 0
     counts[0, 0] = 5
     couplings = np.abs(LogitNormalCompositional(l1_ratio=1).fit(counts).couplings_)

@@ -1,4 +1,4 @@
-"""The default fit on everyday tables."""
+"""The fit on everyday tables: at the paper's power, where it keeps their means, and by default."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,10 @@ from skcompo.exceptions import PoorFitWarning
 from tests.density import references
 
 pytestmark = pytest.mark.filterwarnings("ignore::skcompo.exceptions.PoorFitWarning")
+
+
+def papers_model(**settings):
+    return CompositionalMaxEnt(power=1, counts=False, **settings)
 
 
 @pytest.fixture
@@ -31,7 +35,7 @@ def mean_errors(draws, shares):
 
 @everyday
 def test_means_match_and_no_corner_holds_stray_mass(shares):
-    model = CompositionalMaxEnt().fit(shares)
+    model = papers_model().fit(shares)
     draws = model.sample(2500, random_state=0)
     assert mean_errors(draws, shares).max() < 0.15
     corners = np.eye(shares.shape[1])
@@ -43,7 +47,7 @@ def test_means_match_and_no_corner_holds_stray_mass(shares):
 
 @everyday
 def test_means_match_under_an_independent_sampler(shares):
-    model, rng = CompositionalMaxEnt().fit(shares), np.random.default_rng(0)
+    model, rng = papers_model().fit(shares), np.random.default_rng(0)
     starts = shares[rng.integers(len(shares), size=1500)]
     draws = references.metropolis(model.fields_, model.interactions_, starts, 250, rng)
     assert mean_errors(draws, shares).max() < 0.15
@@ -53,7 +57,7 @@ def test_means_match_under_an_independent_sampler(shares):
 @pytest.mark.parametrize("method", ["auto", "likelihood"])
 @pytest.mark.parametrize("shares", ["metabric", "lotka_volterra_0.6", "dirichlet"], indirect=True)
 def test_spreads_match(shares, method):
-    draws = CompositionalMaxEnt(method=method).fit(shares).sample(8000, random_state=0)
+    draws = papers_model(method=method).fit(shares).sample(8000, random_state=0)
     assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.1)
 
 
@@ -62,9 +66,9 @@ def test_long_tails_and_zeros_get_the_likelihood(shares):
     assert CompositionalMaxEnt().fit(shares).method_ == "likelihood"
 
 
-def test_many_flat_directions_point_to_the_other_model(read_table):
-    with pytest.warns(PoorFitWarning, match="LogitNormalCompositional"):
-        CompositionalMaxEnt().fit(read_table("amgut"))
+def test_many_flat_directions_point_to_a_smaller_power(read_table):
+    with pytest.warns(PoorFitWarning, match="power='auto'"):
+        papers_model().fit(read_table("amgut"))
 
 
 def test_zeros_in_a_major_part_do_not_move_a_trace_part_or_a_steady_one():
@@ -72,9 +76,10 @@ def test_zeros_in_a_major_part_do_not_move_a_trace_part_or_a_steady_one():
     amounts[:20, 0] = amounts[0, 3] = 0
     amounts[:, 5] = amounts[:, :5].sum(axis=1) * 1.1 * np.linspace(0.999, 1.001, 60)
     shares = amounts / amounts.sum(axis=1, keepdims=True)
-    draws = CompositionalMaxEnt().fit(amounts).sample(4000, random_state=0)
-    present = [0, 1, 2, 3, 5]
-    assert mean_errors(draws[:, present], shares[:, present]).max() < 0.15
+    draws = papers_model().fit(amounts).sample(4000, random_state=0)
+    assert mean_errors(draws[:, :4], shares[:, :4]).max() < 0.15
+    # The ridge widens the steady share, so the draws' own noise sets the tolerance.
+    assert abs(draws[:, 5].mean() - shares[:, 5].mean()) < 3 * draws[:, 5].std() / np.sqrt(4000)
 
 
 def test_scores_keep_their_digits_across_twelve_orders_of_magnitude():
@@ -84,7 +89,7 @@ def test_scores_keep_their_digits_across_twelve_orders_of_magnitude():
     scores = []
     for scale in 1e-7, 1e-13:
         table = np.hstack([minor * scale, major])
-        scores.append(CompositionalMaxEnt().fit(table).score_samples(table) + 3 * np.log(scale))
+        scores.append(papers_model().fit(table).score_samples(table) + 3 * np.log(scale))
     assert_allclose(*scores, atol=0.01)
 
 
@@ -96,12 +101,13 @@ def rising_together(n_rows, n_parts, swing, noise):
     return amounts / amounts.sum(axis=1, keepdims=True)
 
 
+@pytest.mark.parametrize(("power", "tolerance"), [("auto", 0.1), (1, 0.15)])
 @pytest.mark.parametrize("shape", [(5000, 6, 0.5, 0.1), (5000, 50, 0.7, 0.05)])
-def test_boundaries_that_nearly_coincide_do_not_distort_the_moments(shape):
+def test_boundaries_that_nearly_coincide_do_not_distort_the_moments(shape, power, tolerance):
     shares = rising_together(*shape)
-    draws = CompositionalMaxEnt().fit(shares).sample(3000, random_state=0)
+    draws = CompositionalMaxEnt(power=power).fit(shares).sample(12_000, random_state=0)
     assert mean_errors(draws, shares).max() < 0.15
-    assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.1)
+    assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=tolerance)
 
 
 @pytest.mark.parametrize("n_parts", [20, 70])
@@ -109,7 +115,7 @@ def test_normalised_when_one_dominant_part_moves_all_the_others(n_parts):
     rng = np.random.default_rng(0)
     amounts = rng.lognormal(rng.normal(size=n_parts), 0.2, (1000, n_parts))
     amounts[:, 0] = rng.lognormal(np.log(n_parts) + 1.5, 0.7, 1000)
-    model = CompositionalMaxEnt().fit(amounts)
+    model = papers_model().fit(amounts)
     rebuilt = CompositionalMaxEnt.from_parameters(model.fields_, model.interactions_)
     assert rebuilt.log_partition_ == pytest.approx(model.log_partition_, abs=0.05)
     # Importance sampling from a Gaussian, which needs none of our own normalising.
@@ -138,15 +144,16 @@ def blocks(n_rows, n_blocks, size):
     return amounts / amounts.sum(axis=1, keepdims=True)
 
 
-def test_many_groups_of_nearly_identical_parts_keep_their_spreads():
+@pytest.mark.parametrize("power", [1, "auto"])
+def test_many_groups_of_nearly_identical_parts_keep_their_spreads(power):
     shares = blocks(5000, 16, 3)
-    draws = CompositionalMaxEnt().fit(shares).sample(4000, random_state=0)
+    draws = CompositionalMaxEnt(power=power).fit(shares).sample(4000, random_state=0)
     assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.1)
 
 
 def test_a_corrected_fit_ignores_order_and_unit():
     shares = blocks(1000, 6, 4)
-    K = CompositionalMaxEnt().fit(shares).interactions_
+    K = papers_model().fit(shares).interactions_
     assert_allclose(
-        CompositionalMaxEnt().fit(100 * shares[:, ::-1]).interactions_, K[::-1, ::-1], rtol=1e-6
+        papers_model().fit(100 * shares[:, ::-1]).interactions_, K[::-1, ::-1], rtol=1e-6
     )

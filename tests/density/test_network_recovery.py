@@ -98,7 +98,7 @@ def test_partial_correlations_are_the_true_ones(Density):
     rng = np.random.default_rng(0)
     network = studies.random_network(rng, 20, 10)
     amounts = studies.log_normal(rng, studies.normal_scores(rng, network, 20_000), 0.5, (0.5, 1))
-    model = Density(l1_ratio=1).fit(studies.count(rng, amounts, 1000))
+    model = Density(0.005, l1_ratio=1).fit(studies.count(rng, amounts, 1000))  # Little shrinkage.
     assert_allclose(model.partial_correlations_, network, atol=0.07)
     assert np.array_equal(np.sign(model.partial_correlations_), np.sign(model.couplings_))
 
@@ -109,3 +109,11 @@ def test_rows_of_a_few_reads_hardly_count(Density):
     shallow = studies.count(np.random.default_rng(0), counts[:20], 1)
     alone, joined = (Density(0.1).fit(table) for table in (counts, np.vstack([counts, shallow])))
     assert_allclose(joined.partial_correlations_, alone.partial_correlations_, atol=0.03)
+
+
+@both
+@pytest.mark.parametrize(("n_rows", "n_seen"), [(24, 5), (300, 30)])
+def test_parts_that_were_never_seen_have_no_edges(Density, n_rows, n_seen):
+    rng = np.random.default_rng(0)
+    counts = np.pad(rng.poisson(rng.lognormal(2, 1, (n_rows, n_seen))), [(0, 0), (0, 8)])
+    assert not Density(l1_ratio=1).fit(counts).partial_correlations_[n_seen:].any()

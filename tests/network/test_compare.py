@@ -3,27 +3,31 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.pipeline import make_pipeline
 
 from benchmarks.network_inference import RAGGED, study
 from skcompo import LogitNormalCompositional
 from skcompo.network import compare
-from skcompo.preprocessing import ZeroReplacer
 
 MODEL = LogitNormalCompositional()
 NOISE = np.random.default_rng(0).lognormal(size=(60, 6))
 HALVES = np.repeat(["control", "treated"], 30)
+# Of 100 studies at fdr=0.1. More than this has a chance of 2% if the rate is exactly that.
+MOST_FALSE = 16
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{}, {"sizes": (15, 80), "shift": 2.0}, {"sizes": (10, 10), "visits": (6, 6)}],
+    ("model", "options"),
+    [
+        ("logit-normal", {}),
+        ("logit-normal", {"sizes": (15, 80), "shift": 2.0}),
+        ("logit-normal", {"sizes": (10, 10), "visits": (6, 6), "correlation": 0.9}),
+        ("max-ent", {"shift": 1.5}),
+        ("max-ent", {"depth": (200, 10_000)}),
+    ],
     ids=str,
 )
-def test_false_discoveries_are_rare_when_networks_are_the_same(options):
-    false = [study("logit-normal", seed, n_parts=6, **options)[0] for seed in range(20)]
-    # At a true rate of 0.1, six or more of twenty has a chance of 1%.
-    assert sum(false) <= 5
+def test_false_discoveries_are_rare_when_networks_are_the_same(model, options):
+    assert sum(study(model, seed, n_parts=8, **options)[0] for seed in range(100)) <= MOST_FALSE
 
 
 @pytest.mark.parametrize(
@@ -38,7 +42,7 @@ def test_false_discoveries_are_rare_when_networks_are_the_same(options):
 )
 def test_unequal_numbers_of_visits_are_not_a_difference(options):
     options = {"sizes": (24, 24), "n_parts": 8, **options}
-    assert sum(study("logit-normal", seed, **options)[0] for seed in range(20)) <= 5
+    assert sum(study("logit-normal", seed, **options)[0] for seed in range(100)) <= MOST_FALSE
 
 
 def test_extra_visits_add_power():
@@ -100,12 +104,24 @@ def test_couplings_are_each_conditions_own_and_labels_only_name_them():
         assert_array_equal(swapped.p_value, table.p_value)
 
 
-@pytest.mark.parametrize("model", [MODEL, make_pipeline(ZeroReplacer(), MODEL)], ids=repr)
-def test_unequal_depth_warns(model):
-    depth = np.repeat([8, 1000], 30)
-    counts = np.random.default_rng(0).multinomial(depth, NOISE / NOISE.sum(axis=1, keepdims=True))
-    with pytest.warns(UserWarning, match="share of zeros is .* 'control' and 0% under 'treated'"):
-        compare(model, counts, HALVES, n_permutations=19)
+def test_three_conditions_show_the_one_edge_that_differs():
+    logs, y = np.random.default_rng(0).normal(size=(600, 10)), np.repeat(["a", "b", "c"], 200)
+    logs[y == "b", 1] += logs[y == "b", 0]
+    logs[y == "c", 5] += 2
+    (found,) = compare(MODEL, np.exp(logs), y, n_permutations=39).query("significant").itertuples()
+    assert (found.source, found.target) == ("x0", "x1")
+    assert found.coupling_b > 3 * max(abs(found.coupling_a), abs(found.coupling_c))
+
+
+def test_a_covariate_that_differs_between_conditions_is_no_change():
+    rng = np.random.default_rng(0)
+    treated, logs = np.arange(400) >= 200, rng.normal(size=(400, 8))
+    ph = rng.normal(7, np.where(treated, 2, 0.1))
+    logs[:, :2] += ph[:, None]
+    table = pd.DataFrame(np.exp(logs)).add_prefix("x")
+    assert compare(MODEL, table, treated, n_permutations=39).significant.any()
+    adjusted = LogitNormalCompositional(covariates="pH")
+    assert not compare(adjusted, table.assign(pH=ph), treated, n_permutations=39).significant.any()
 
 
 @pytest.mark.parametrize(
@@ -120,7 +136,7 @@ def test_a_test_that_cannot_succeed_warns(options, message):
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (np.arange(60) % 3, {}, "exactly two conditions"),
+        (np.zeros(60), {}, "two conditions or more"),
         (np.arange(60) < 2, {}, "Condition True has 2 rows"),
         (HALVES[1:], {}, "60 rows"),
         (pd.Series(HALVES).mask(np.arange(60) == 4), {}, "y has 1 missing .* row 4"),

@@ -21,15 +21,16 @@ def test_table_matches_the_matrices(density, l1_ratio):
     table = edges(model)
     pairs = tuple(TABLE.columns.get_indexer(table[end]) for end in ("source", "target"))
     assert_array_equal(table.coupling, model.couplings_[pairs])
+    assert_array_equal(table.partial_correlation, model.partial_correlations_[pairs])
     assert_array_equal(table.interaction, model.interactions_[pairs])
-    assert table.coupling.abs().is_monotonic_decreasing
+    assert table.partial_correlation.abs().is_monotonic_decreasing
     assert len(table) == np.count_nonzero(np.triu(model.couplings_))
     assert (len(table) < 15) == (l1_ratio == 1)
 
 
 def test_empty_network():
     model = LogitNormalCompositional(10, l1_ratio=1).fit(TABLE)
-    assert edges(model).shape == (0, 4)
+    assert edges(model).shape == (0, 5)
     assert list(to_networkx(model)) == list("abcdef")
 
 
@@ -58,7 +59,7 @@ def test_graphml_round_trip_keeps_awkward_and_repeated_labels(tmp_path):
     nx.write_graphml(to_networkx(model), tmp_path / "network.graphml")
     graph = nx.read_graphml(tmp_path / "network.graphml")
     assert list(graph) == ["<Ca & Mg>", "unknown", "unknown (3)", "unknown (2)", "7", r"$β$\x0b"]
-    assert_array_equal(nx.to_numpy_array(graph), model.couplings_)
+    assert_array_equal(nx.to_numpy_array(graph), model.partial_correlations_)
     assert graph.nodes["7"] == {"mean_share": model.mean_[4], "field": model.fields_[4]}
 
 

@@ -11,12 +11,9 @@ from skcompo import CompositionalMaxEnt, DensityClassifier, LogitNormalCompositi
 from skcompo.network import compare, stability
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::skcompo.exceptions.PoorFitWarning",
     "ignore::sklearn.exceptions.ConvergenceWarning",
     "ignore:StARS chose",
     "ignore:With four parts",
-    "ignore:Zeros are replaced",
-    "ignore:The share of zeros",
     "ignore:.*too few to find",
 )
 densities = st.builds(
@@ -42,7 +39,7 @@ def tables(draw):
 def test_stability_is_finite_and_ordered(density, X):
     table = stability(density, X, n_resamples=4, alphas=[1]).edges
     assert np.isfinite(table.to_numpy(float)).all()
-    assert ((table.lower <= table.coupling) & (table.coupling <= table.upper)).all()
+    assert table.partial_correlation.between(table.lower, table.upper).all()
 
 
 @given(densities, tables())

@@ -3,13 +3,15 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
-from benchmarks.network_inference import positions, sparse_couplings
+from benchmarks import studies
+from benchmarks.network_inference import TABLES, edge_estimates, judge_edges, positions
 from skcompo import CompositionalMaxEnt, LogitNormalCompositional
 from skcompo.datasets import make_logit_normal, make_maxent
-from skcompo.network import edges, stability
+from skcompo.network import edges, stability, to_networkx
 from skcompo.preprocessing import PrevalenceFilter
 
 LASSO = LogitNormalCompositional(l1_ratio=1)
@@ -25,55 +27,63 @@ def linked_pairs(n_parts, n_edges, correlation):
     return np.exp(0.2 * logs)
 
 
-@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("density", [LogitNormalCompositional, CompositionalMaxEnt])
 @pytest.mark.parametrize(
-    ("density", "make"),
-    [(LogitNormalCompositional, make_logit_normal), (CompositionalMaxEnt, make_maxent)],
+    "name",
+    ["deep counts, 200 x 60", "40 subjects, 5 visits each, x 30", "measured, 1,000 x 10, 6 edges"],
 )
-def test_intervals_cover_despite_heavy_shrinkage(density, make, l1_ratio):
-    covered, clear = [], []
-    for seed in range(10):
-        truth = make(20_000, 10, random_state=seed)
-        limit = density(1e-3 * l1_ratio, l1_ratio=l1_ratio).fit(truth.data).couplings_
-        table = stability(density(0.1, l1_ratio=l1_ratio), truth.data[:500], **QUICK).edges
-        pairs = positions(table)
-        is_edge = truth.adjacency[pairs]
-        covered += list(((table.lower <= limit[pairs]) & (limit[pairs] <= table.upper))[is_edge])
-        clear += list((table.lower * table.upper > 0)[is_edge])
-    assert np.mean(covered) >= 0.85
-    assert np.mean(clear) >= 0.8
+def test_intervals_cover_and_the_false_discovery_rate_holds(density, name):
+    n_studies = 5 if "60" in name else 25
+    results = [judge_edges(density, TABLES[name](seed)) for seed in range(n_studies)]
+    absent_covered, edges_covered, false, found = np.mean(results, axis=0)
+    assert 0.92 <= absent_covered <= 0.98
+    assert 0.92 <= edges_covered <= 0.98
+    assert false <= 0.07
+    assert found >= 0.4
 
 
-@pytest.mark.parametrize(
-    ("model", "make"),
-    [
-        (LogitNormalCompositional(), make_logit_normal),
-        (CompositionalMaxEnt(method="likelihood"), make_maxent),
-        (CompositionalMaxEnt(method="pseudolikelihood"), make_maxent),
-        (CompositionalMaxEnt(l1_ratio=1), make_maxent),
-    ],
-)
-def test_intervals_cover_the_generating_network(model, make):
-    covered, is_edge = [], []
-    for seed in range(6):
-        truth = make(3000, 8, n_edges=3, spread=0.2, unevenness=1.0, random_state=seed)
-        table = stability(model, truth.data, **QUICK).edges
-        value = sparse_couplings(truth)[positions(table)]
-        covered += list((table.lower <= value) & (value <= table.upper))
-        is_edge += list(value != 0)
-    assert np.mean(covered, where=np.logical_not(is_edge)) >= 0.9
-    assert np.mean(covered, where=is_edge) >= 0.85
+def test_studies_without_links_seldom_have_a_discovery():
+    studies_ = (studies.linked_counts("deep", seed, 100, 15, n_edges=0) for seed in range(100))
+    assert np.mean([judge_edges(LogitNormalCompositional, each)[2] for each in studies_]) <= 0.08
+
+
+@pytest.mark.parametrize("density", [LogitNormalCompositional, CompositionalMaxEnt])
+@pytest.mark.parametrize("simulate", [studies.confounded, studies.two_libraries])
+def test_neither_covariates_nor_libraries_leave_a_stable_edge(density, simulate):
+    study = simulate(0, n_edges=0)
+    table = stability(density(l1_ratio=1, **study.settings), study.table, **QUICK).edges
+    assert table.frequency.max() < 0.8
+
+
+def test_the_figures_in_a_row_agree_with_each_other_and_with_the_graph():
+    counts = studies.linked_counts("shallow", 0, n_parts=25, n_edges=25).table
+    table = stability(LASSO, counts, **QUICK).edges
+    assert table.partial_correlation.between(table.lower, table.upper).all()
+    assert (np.sign(table.coupling) == np.sign(table.partial_correlation)).all()
+    assert ((table.lower * table.upper > 0) == (table.p_value < 0.05)).all()
+    graph = to_networkx(clone(LASSO).fit(counts), edges=table)
+    weights = [graph[row.source][row.target]["weight"] for row in table.itertuples()]
+    assert weights == table.partial_correlation.tolist()
 
 
 @pytest.mark.parametrize("correlation", [0.7, -0.7])
-def test_four_parts_give_one_stable_edge_and_intervals_that_allow_its_twin(correlation):
+def test_four_parts_warn_that_an_edge_may_be_its_twin(correlation):
     with pytest.warns(UserWarning, match="With four parts") as caught:
         table = stability(LogitNormalCompositional(), linked_pairs(4, 1, correlation)).edges
     assert caught[0].filename == __file__
-    twins = (table.source + table.target).isin(["x0x1", "x2x3"])
-    assert twins[table.stars_frequency >= 0.8].tolist() == [True]
-    assert (table.lower * table.upper <= 0).all()
-    assert ((table.lower + table.upper)[twins] * np.sign(correlation) > 0.3).all()
+    found = table.query("q_value < 0.05")
+    assert set() < set(found.source + found.target) <= {"x0x1", "x2x3"}
+    assert (found.partial_correlation * correlation > 0).all()
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize(("n_parts", "correlation"), [(5, 0.7), (6, 0.9), (8, 0.99), (13, 0.99)])
+def test_a_tight_pair_is_not_taken_for_links_among_the_other_parts(n_parts, correlation, l1_ratio):
+    X = linked_pairs(n_parts, 1, correlation)
+    strongest, *others = edges(CompositionalMaxEnt(l1_ratio=l1_ratio).fit(X)).itertuples()
+    assert (strongest.source, strongest.target) == ("x0", "x1")
+    assert strongest.partial_correlation == pytest.approx(correlation, abs=0.15)
+    assert all(abs(edge.partial_correlation) < 0.2 for edge in others)
 
 
 @pytest.mark.parametrize(("n_parts", "n_edges"), [(5, 0), (5, 1), (6, 3), (8, 4)])
@@ -84,10 +94,9 @@ def test_stars_looks_past_real_edges_that_enter_together(n_parts, n_edges):
 
 
 def test_interval_width_is_the_sampling_error():
-    X = np.random.default_rng(0).lognormal(size=(200, 1000, 6))
-    fits = [LogitNormalCompositional().fit(table).couplings_ for table in X]
-    error = np.std(fits, axis=0)[np.triu_indices(6, 1)].mean()
-    table = stability(LogitNormalCompositional(), X[0], alphas=[2, 1, 0.05]).edges
+    X = np.random.default_rng(0).lognormal(size=(60, 1000, 10))
+    table = pd.concat([edge_estimates(LASSO, each) for each in X])
+    error = table.groupby(["source", "target"]).partial_correlation.std().mean()
     assert np.mean(table.upper - table.lower) == pytest.approx(2 * 1.96 * error, rel=0.1)
 
 
@@ -117,7 +126,9 @@ def test_true_edges_are_the_stable_ones(l1_ratio):
     assert result.alpha == result.path.alpha.iloc[-2]
     assert result.path.instability.iloc[:-1].max() <= 0.05 < result.path.instability.iloc[-1]
     assert not hasattr(model, "couplings_")
-    assert len(edges(model.fit(TRUTH.data)).merge(table)) == len(edges(model))
+    assert len(edges(model.fit(TRUTH.data)).merge(table, on=["source", "target"])) == len(
+        edges(model)
+    )
 
 
 def test_stars_does_not_choose_a_network_that_is_stable_by_being_full():

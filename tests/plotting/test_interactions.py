@@ -16,7 +16,12 @@ def test_shows_each_kind_under_names_that_passed_through_a_pipeline(odd_labels, 
     X = pd.DataFrame(make_logit_normal(60, 4, random_state=0).data, columns=odd_labels)
     pipeline = make_pipeline(ZeroReplacer(), LogitNormalCompositional()).fit(X)
     K, pairs = pipeline[-1].interactions_, ~np.eye(4, dtype=bool)
-    expected = {"auto": pipeline[-1].couplings_, "interactions": K, "centered": K - K.sum() / 12}
+    expected = {
+        "auto": pipeline[-1].partial_correlations_,
+        "couplings": pipeline[-1].couplings_,
+        "interactions": K,
+        "centered": K - K.sum() / 12,
+    }
     for kind, matrix in expected.items():
         display = InteractionDisplay.from_estimator(pipeline, kind=kind)
         assert_allclose(display.image_.get_array().compressed(), matrix[pairs])

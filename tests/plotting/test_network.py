@@ -26,7 +26,9 @@ def test_edges_join_the_strongest_pairs_and_show_their_sign(model, layout):
     red, _, blue, _ = display.edges_.get_colors().T
     assert_array_equal(red > blue, strongest.coupling > 0)
     assert_array_equal([not dashes for _, dashes in display.edges_.get_linestyles()], red > blue)
-    assert np.ptp(display.edges_.get_linewidths() / strongest.coupling.abs() ** 0.5) < 1e-9
+    assert (
+        np.ptp(display.edges_.get_linewidths() / strongest.partial_correlation.abs() ** 0.5) < 1e-9
+    )
     assert "strongest 6 of 28" in display.ax_.get_legend().get_title().get_text()
 
 

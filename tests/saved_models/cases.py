@@ -94,6 +94,12 @@ def result(function, *arguments, **options):
     return Case(lambda: function(LINEAR, CELLS, DOSES, *arguments, **options))
 
 
+def replacing(setting):
+    """Only release 0.1.0 has this parameter."""
+    has_it = "zero_replacement" in LogitNormalCompositional().get_params()
+    return LogitNormalCompositional(**{"zero_replacement": setting} if has_it else {})
+
+
 LINEAR = ChannelCapacity(ResponseClassifier(basis="linear"))
 SKLEARN = ("scikit-learn",)
 DENSITIES = {
@@ -106,8 +112,8 @@ DENSITIES = {
     "maxent-three-peaks": given([1, 0, 0], -12 * (1 - np.eye(3))),
     "logit-normal-exact": fitted(LogitNormalCompositional(), EXACT),
     "logit-normal-zeros": fitted(LogitNormalCompositional(l1_ratio=1), COUNTS),
-    "logit-normal-per-part": fitted(LogitNormalCompositional(zero_replacement="per_part"), COUNTS),
-    "logit-normal-given-share": fitted(LogitNormalCompositional(zero_replacement=0.004), NUMBERED),
+    "logit-normal-per-part": fitted(replacing("per_part"), COUNTS),
+    "logit-normal-given-share": fitted(replacing(0.004), NUMBERED),
 }
 CASES = {
     **DENSITIES,
@@ -116,7 +122,7 @@ CASES = {
         fitted(CompositionalMaxEnt(method="pseudolikelihood"), COUNTS)
     ),
     "maxent-unfitted": Case(lambda: CompositionalMaxEnt(0.1, l1_ratio=1)),
-    "logit-normal-unfitted": Case(lambda: LogitNormalCompositional(zero_replacement="per_part")),
+    "logit-normal-unfitted": Case(lambda: replacing("per_part")),
     "classifier-maxent": fitted(DensityClassifier(CompositionalMaxEnt()), COUNTS, SOILS),
     "classifier-logit-normal": fitted(
         DensityClassifier(LogitNormalCompositional(), priors=[0.3, 0.7]), COUNTS, SOILS
@@ -202,6 +208,15 @@ def every_view():
         for view in information.default_views()
         if "screened" not in view[0]
     ]
+
+
+def adjusted_densities():
+    """Models of counts with a gap, covariates and blocks. Release 0.1.0 had none of these."""
+    table = COUNTS.astype(float).assign(soil=SOILS, depth=np.linspace(0, 1, 80))
+    table.iloc[0, 1] = np.nan
+    settings = {"covariates": ["soil", "depth"], "blocks": list("xxxyy"), "nan_policy": "missing"}
+    densities = CompositionalMaxEnt(**settings), LogitNormalCompositional(**settings)
+    return [skcompo.DensityImputer(density).fit(table) for density in densities]
 
 
 METHODS = ("score_samples", "predict_proba", "predict", "transform")

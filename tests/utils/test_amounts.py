@@ -9,7 +9,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from skcompo import DensityClassifier, LogitNormalCompositional
-from skcompo._utils.amounts import MAX_PARTS, part_names, read_composition
+from skcompo._utils.amounts import MAX_PARTS, close_rows, part_names, read_amounts
+from skcompo._utils.rows import read_weights
+from skcompo._utils.tables import as_table
 from skcompo.network import compare, stability
 
 COUNTS = np.array([[1, 0, 3], [120, 100, 20], [5, 5, 0], [2, 7, 1]])
@@ -17,8 +19,10 @@ SHARES = COUNTS / COUNTS.sum(axis=1, keepdims=True)
 FRAME = pd.DataFrame(COUNTS, index=["s1", "s2", "s3", "s4"], columns=["a", "b", "c"])
 
 
-def read(X, estimator=None, **options):
-    return read_composition(estimator or BaseEstimator(), X, **{"reset": True, **options})
+def read(X, estimator=None, reset=True, sample_weight=None):
+    X, limits = as_table(X), {"min_rows": 2, "max_parts": MAX_PARTS}
+    amounts = read_amounts(estimator or BaseEstimator(), X, reset=reset, **limits)
+    return close_rows(amounts, X), read_weights(sample_weight, X)
 
 
 def with_entry(value, dtype=float):

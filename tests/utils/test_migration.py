@@ -52,8 +52,11 @@ def test_an_old_density_draws_samples(name):
 
 
 @pytest.mark.parametrize("name", ["maxent-unfitted", "logit-normal-unfitted", "pipeline"])
-def test_an_old_model_can_be_fitted(name):
-    expected = CASES[name].make().fit(COUNTS).score(COUNTS)
+def test_an_old_model_is_fitted_again_with_the_settings_of_its_release(name):
+    model = CASES[name].make()
+    density = model[-1] if name == "pipeline" else model
+    density.set_params(counts=False, **{} if "logit" in name else {"power": 1})
+    expected = model.fit(COUNTS).score(COUNTS)
     assert open_saved(name).fit(COUNTS).score(COUNTS) == pytest.approx(expected)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import skcompo
 from skcompo._utils import storage
-from tests.saved_models.cases import CASES, EXACT, every_view, observe
+from tests.saved_models.cases import CASES, EXACT, adjusted_densities, every_view, observe
 
 PACKAGES = ["skcompo", "skcompo.information", "skcompo.network", "skcompo.preprocessing"]
 PUBLIC_CLASSES = {
@@ -43,7 +43,7 @@ def models():
 
 
 def test_every_public_class_is_saved_under_its_public_name_and_nothing_else_is(models):
-    names = our_names_in(pickle.dumps([models, every_view()]))
+    names = our_names_in(pickle.dumps([models, every_view(), adjusted_densities()]))
     assert {module for module, _ in names} == set(PACKAGES)
     assert {getattr(import_module(module), name) for module, name in names} == PUBLIC_CLASSES
     assert all(issubclass(cls, storage.Stored) for cls in PUBLIC_CLASSES)

@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy.stats import chisquare
-from skcompo.network._relabelling import Relabelling
 
 from skcompo import ChannelCapacity, LogitNormalCompositional
 from skcompo._utils.study_design import StudyDesign
@@ -29,15 +28,6 @@ def test_three_conditions_are_permuted_uniformly_over_the_valid_assignments():
     assert set(draws) == valid
     assert shuffles.count(conditions) == len(valid)
     assert chisquare(list(draws.values())).pvalue > 0.01
-
-
-def test_three_uneven_conditions_keep_their_numbers_of_rows():
-    groups = np.repeat(np.arange(6), [1, 1, 2, 3, 5, 6])
-    relabelling = Relabelling(StudyDesign(groups // 2, groups))
-    for seed in range(20):
-        for split in relabelling.draw(seed):
-            assert [len(rows) for rows in split] == [2, 5, 11]
-            assert sum(len(set(groups[rows])) for rows in split) == 6
 
 
 @pytest.mark.parametrize("spans", [False, True])

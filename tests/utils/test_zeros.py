@@ -24,6 +24,8 @@ def test_any_row_stays_a_composition_with_its_ratios(counts, setting):
     counts[:, 0] += 1
     shares = counts / counts.sum(axis=1, keepdims=True)
     before = shares.copy()
+    if not isinstance(setting, str):  # One above a part's largest share is refused.
+        setting = min(setting, shares.max(axis=0)[shares.any(axis=0)].min())
     replaced = replace_zeros(shares, learn_replacement(shares, setting))
     assert_array_equal(shares, before)
     assert replaced.min() > 0

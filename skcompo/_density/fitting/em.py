@@ -85,7 +85,9 @@ def _m_step(
     own_step = step - step @ slopes @ np.linalg.solve(membership.T @ slopes, membership.T)
     steps = np.vstack([own_step / sd, np.sqrt(2) * np.log(network.sd / old.sd)])
     of_pairs = np.abs(network.correlation - old.correlation).max()
-    change = max(np.sqrt(np.sum(steps**2) / len(sd)), of_pairs / 5)
+    # A part that defines the level all but stands still, so its own SD is no unit for its step.
+    of_parts = np.sum((own_step / np.maximum(sd, old.sd)) ** 2) + np.sum(steps[-1] ** 2)
+    change = max(np.sqrt(of_parts / len(sd)), of_pairs / 5)
 
     # As a part's SD nears its mean, the density stops following its variance.
     strengths = np.minimum(5 * unknown, 1) * np.clip(3 * (0.9 - power * sd), 0, 1)

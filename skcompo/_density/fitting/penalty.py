@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 from scipy.special import ndtri
 
-from skcompo._density.family.linalg import add_to_diagonal, cholesky
+from skcompo._density.family.linalg import add_to_diagonal, cholesky, invert_positive
 from skcompo._density.family.low_rank import project
 from skcompo._density.fitting.em import fit_model
 from skcompo._density.fitting.model import AmountModel, SolverOptions
@@ -41,8 +41,8 @@ def selecting_lasso(n_rows: float, n_parts: int) -> float:
 def predictive_ridge(model: AmountModel) -> float:
     """The ratio of noise to signal in the correlations, which is the ridge that predicts best.
 
-    ``model`` has independent parts. The ridge is capped, because a few strong links hardly raise
-    the average signal, and would be shrunk away.
+    ``model`` has independent parts. A few strong links hardly raise the average signal, and would
+    be shrunk away, so the ridge is capped by ``_largest_ridge``.
 
     References
     ----------
@@ -54,7 +54,23 @@ def predictive_ridge(model: AmountModel) -> float:
     noise, attenuation = (np.sum(each) ** 2 - each @ each for each in (reliability, reliability**2))
     signal = n_rows * np.vdot(model.network.shrinkage, model.network.shrinkage)
     signal -= noise * _unevenness(model)
-    return float(1 / max(signal / attenuation, n_rows / (3 * len(reliability))))
+    ratio = min(signal / attenuation, n_rows)  # No correlation is above 1.
+    return float(1 / max(ratio, 1 / _largest_ridge(model)))
+
+
+def _largest_ridge(model: AmountModel) -> float:
+    """Three times the ridge that is best for normal data with many rows.
+
+    That is ``N (N - 1) / n`` over the squared distance of the precision matrix from the identity,
+    which strong links dominate. The distance is taken to be at least ``N - 1``.
+    """
+    n_parts = model.table.n_parts
+    ridge = 3 * n_parts / model.table.n_rows
+    if ridge >= 1:  # The precision's eigenvalues are then below 2, so the distance is small.
+        return ridge
+    pilot = add_to_diagonal(model.network.shrinkage / -(1 + max(ridge, 1e-8)), 1)
+    departures = add_to_diagonal(invert_positive(pilot)[0], -1)
+    return float(ridge / max(np.vdot(departures, departures) / (n_parts - 1), 1))
 
 
 def _unevenness(model: AmountModel) -> float:

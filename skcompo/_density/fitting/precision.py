@@ -23,6 +23,12 @@ from skcompo._utils.typing import Floats, Integers
 _SMALLEST_VARIANCE = 1e-8
 # A ridge that is lost in rounding, but lets a singular matrix be factorised.
 _NEGLIGIBLE_RIDGE = 1e-10
+# Below this, the E-step's own small errors would link parts that were never seen.
+_LEAST_PAIR_NOISE = 0.1
+# With more parts than this, one tight pair cannot take over the level.
+_MOST_PARTS_FOR_TRIPLES = 12
+# The robust level must lower the correlations to this fraction, so that noise does not decide.
+_CLEARLY_LESS = 0.85
 # The strength of the priors on the variances, in rows.
 PRIOR_ROWS = 2.0
 
@@ -84,7 +90,8 @@ class Moments:
         observed = self.fourth_moments - 2 * self.covariance**2
         observed *= inverse
         observed *= inverse[:, None]
-        return np.sqrt(np.maximum(observed, np.outer(self.reliability, self.reliability)))
+        expected = np.maximum(np.outer(self.reliability, self.reliability), _LEAST_PAIR_NOISE**2)
+        return np.sqrt(np.maximum(observed, expected))
 
 
 @dataclass(frozen=True)
@@ -201,6 +208,8 @@ def fit_network(
             np.diag(moments.covariance) + _SMALLEST_VARIANCE if start is None else start.sd**2
         )
         variances = _independent_variances(moments, variances, is_penalised, level_tol, max_iter)
+        if is_penalised and len(variances) <= _MOST_PARTS_FOR_TRIPLES:
+            variances = _without_tight_pairs(moments, variances)
         slopes, start = moments.membership / variances[:, None], None
 
     def refit(slopes: Floats) -> Network:
@@ -247,6 +256,30 @@ def _independent_variances(
     return np.exp(_find_fixed_point(update, start, update(start), tol, max_iter)[0])
 
 
+def _without_tight_pairs(moments: Moments, variances: Floats) -> Floats:
+    """These variances or robust ones, whichever leave the amounts less correlated.
+
+    Among a few parts, two that move together pass for two steady ones, and all the others then seem
+    linked. Any three independent amounts give each one's variance from those of their ratios, and
+    one tight pair does not move the median of these estimates.
+    """
+    membership, robust = moments.membership, variances.copy()
+    for parts in membership.T[membership.sum(axis=0) >= 5] > 0:
+        covariance = moments.covariance[parts][:, parts]
+        i, (j, k) = np.arange(parts.sum())[:, None], np.triu_indices(parts.sum(), 1)
+        estimates = covariance[i, i] - covariance[i, j] - covariance[i, k] + covariance[j, k]
+        estimates = estimates[(i != j) & (i != k)].reshape(len(i), -1)
+        medians = np.sort(estimates)[:, estimates.shape[1] // 2]
+        robust[parts] = np.maximum(medians, variances[parts] / 4)  # An estimate can be negative.
+
+    def total_correlation(variances: Floats) -> float:
+        correlation = _complete(moments, membership / variances[:, None], True)[1]
+        return float(np.abs(correlation).sum()) - len(variances)
+
+    is_better = total_correlation(robust) < _CLEARLY_LESS * total_correlation(variances)
+    return robust if is_better else variances
+
+
 def _complete(moments: Moments, slopes: Floats, is_penalised: bool) -> tuple[Floats, Floats]:
     """The SDs and correlations of the amounts, given ``Network.level_slopes``."""
     membership = moments.membership
@@ -282,9 +315,8 @@ def _apply_priors(moments: Moments, variances: Floats, is_penalised: bool) -> Fl
     # prior, the steadiest part's variance would creep towards 0.
     precisions = 1 / variances
     of_others = moments.membership @ (precisions @ moments.membership) - precisions
-    return variances + PRIOR_ROWS / max(moments.n_rows, 10) / np.maximum(
-        of_others, 1e-9 * precisions
-    )
+    shortfalls = np.maximum(1 / np.maximum(of_others, 1e-9 * precisions) - variances, 0)
+    return variances + PRIOR_ROWS / max(moments.n_rows, 10) * shortfalls
 
 
 def _shrink(

@@ -43,12 +43,13 @@ class Measurement:
     replaced_amounts: Floats  # The amount that stands for a zero in each part, or 0.
     replaced_shares: Floats  # Likewise, for zeros that were replaced after closing.
     replaced_row_minima: bool
+    largest_part: int
 
     @classmethod
     def without_training(cls, n_parts: int) -> "Measurement":
         """For a model that has seen no table: the limit of a zero comes from its row."""
         zeros = np.zeros(n_parts)
-        return cls(False, 0.0, 1.0, zeros + np.nan, zeros, zeros + 1, zeros, zeros, False)
+        return cls(False, 0.0, 1.0, zeros + np.nan, zeros, zeros + 1, zeros, zeros, False, 0)
 
 
 def learn_measurement(
@@ -95,6 +96,7 @@ def learn_measurement(
         replaced_amounts,
         replaced_shares,
         replaced_row_minima,
+        int(np.argmax(weights / weights.max() @ shares)),
     )
 
 
@@ -118,7 +120,8 @@ def read_entries(
     if kinds.any():
         # A block in which nothing was detected says nothing. One exact entry fixes its level.
         empty = ~entries.detected().any(axis=1)
-        kinds[empty], values[empty], kinds[empty, 0] = MISSING, 1.0, EXACT
+        kinds[empty], values[empty] = MISSING, 1.0
+        kinds[empty, measurement.largest_part] = EXACT
     return Entries(kinds, values)
 
 
@@ -231,7 +234,8 @@ def _find_replacements(values: Floats, shares: Floats, gaps: Booleans | None) ->
             )
             # A constant part was never detected only if nothing else is as small.
             is_lowest = next_value < np.inf or smallest[part] <= _SAME * smallest.min()
-            if is_lowest and n_tied >= max(_FEWEST_TIES, 2 * n_next):
+            is_minor = shares[tied, part].max() < 0.5  # Beside traces, a share of 1 ties too.
+            if is_lowest and is_minor and n_tied >= max(_FEWEST_TIES, 2 * n_next):
                 replacements.append(smallest[part])
     if not replacements:
         return np.zeros_like(smallest)

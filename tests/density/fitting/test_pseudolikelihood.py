@@ -98,7 +98,7 @@ def test_recovers_a_known_model():
 
 def test_threads_give_the_same_digits():
     shares = np.random.default_rng(0).dirichlet(np.full(40, 4.0), 14_000)
-    serial, threaded = (CompositionalMaxEnt(n_jobs=n).fit(shares) for n in (1, 2))
+    serial, threaded = (CompositionalMaxEnt(power=1, n_jobs=n).fit(shares) for n in (1, 2))
     assert serial.method_ == "pseudolikelihood"
     assert_array_equal(serial.interactions_, threaded.interactions_)
 

@@ -36,7 +36,7 @@ def test_dask_backend_with_progress_bars(capsys):
     with distributed.Client(dashboard_address=None, **cluster), parallel_config(backend="dask"):
         results = both(n_jobs=2, verbose=1)
     assert_same_as_serial(results)
-    assert "Permutations: 100%" in capsys.readouterr().err
+    assert "Pairs: 100%" in capsys.readouterr().err
 
 
 def test_seed_changes_the_resamples():

@@ -1,0 +1,57 @@
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+
+from benchmarks import studies
+from benchmarks.covariate_effects import DESIGNS, judge, ours
+from skcompo import CompositionalMaxEnt, LogitNormalCompositional, covariate_effects
+from skcompo.preprocessing import PrevalenceFilter
+
+STUDY = studies.confounded(0, n_rows=80, n_parts=12, n_edges=0)
+MODEL = LogitNormalCompositional(**STUDY.settings)
+
+
+@pytest.mark.parametrize("density", [LogitNormalCompositional, CompositionalMaxEnt])
+@pytest.mark.parametrize("name", ["rare parts", "depth differs by site", "5 visits a subject"])
+def test_intervals_cover_and_the_false_discovery_rate_holds(density, name):
+    simulations = [studies.confounded(seed, **DESIGNS[name]) for seed in range(8)]
+    scores = pd.DataFrame([judge(each, ours(density, each)) for each in simulations]).mean()
+    assert 0.92 <= scores.coverage <= 0.98
+    assert scores.false <= 0.07
+    assert scores.power >= 0.5
+
+
+def test_the_table_follows_the_fitted_coefficients():
+    table, model = covariate_effects(MODEL, STUDY.table), MODEL.fit(STUDY.table)
+    assert table.term.unique().tolist() == model.covariate_names_.tolist() == ["pH", "site_valley"]
+    assert table.part[:12].tolist() == list(STUDY.table)[:12]
+    assert_allclose(table.log_fold_change, model.coef_.ravel())
+    assert ((table.lower * table.upper > 0) == (table.p_value < 0.05)).all()
+
+
+def test_the_unit_of_a_covariate_only_rescales_its_effects():
+    table = covariate_effects(MODEL, STUDY.table)
+    scaled = covariate_effects(MODEL, STUDY.table.assign(pH=1000 * STUDY.table.pH + 5))
+    assert_allclose(scaled.p_value, table.p_value, rtol=1e-4)
+    assert_allclose(1000 * scaled.log_fold_change[:12], table.log_fold_change[:12], atol=1e-6)
+
+
+def test_a_pipeline_reports_the_parts_that_it_keeps():
+    table = STUDY.table.assign(x0=0)
+    keep = make_column_transformer(
+        ("passthrough", ["pH", "site"]),
+        remainder=PrevalenceFilter(0.1),
+        verbose_feature_names_out=False,
+    ).set_output(transform="pandas")
+    assert "x0" not in set(covariate_effects(make_pipeline(keep, MODEL), table).part)
+
+
+def test_bad_input():
+    with pytest.raises(ValueError, match="no covariates"):
+        covariate_effects(LogitNormalCompositional(), STUDY.table.iloc[:, :12])
+    with pytest.raises(ValueError, match="all to itself"):
+        covariate_effects(MODEL, STUDY.table, groups=STUDY.table.site)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        covariate_effects(MODEL, STUDY.table, confidence=95)

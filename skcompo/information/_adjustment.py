@@ -1,8 +1,8 @@
 """Removing from the responses what the side variables add to them, whatever the input.
 
-A classifier that reads the side variables also learns which inputs its training cells had at each
-of their values. If those belong to whole wells, a held-out well's input is the very one that seems
-rare on its plate. A classifier of adjusted responses has no such thing to learn.
+Suppose that each plate has one well of each dose, and that a fold holds out one well. A classifier
+that reads the plate then learns that this well's dose never occurs on that plate, and gets every
+test cell wrong. A classifier that reads only the adjusted responses cannot learn that.
 """
 
 from dataclasses import dataclass, replace

@@ -199,7 +199,17 @@ def calibrate(
 ) -> Calibration:
     """Maximise J over temperature and intercepts, and over the distribution if that is None.
 
-    ``start`` is needed only in that last case. ``tol`` is in nats.
+    Parameters
+    ----------
+    cells : ScoredCells
+    distribution : ndarray of shape (n_inputs,) or None
+        The probabilities of the inputs.
+    start : Calibration, optional
+        Where to begin. It is needed only if ``distribution`` is None.
+    tol : float
+        The search ends once a step is expected to gain fewer nats than this.
+    max_iter : int
+        The most Newton steps.
     """
     if start is None:
         assert distribution is not None

@@ -4,8 +4,8 @@ import numpy as np
 
 from skcompo._utils.study_design import code_of_each_group, take_turns
 from skcompo._utils.typing import Integers
-from skcompo.information._blocks import fast_precision
 from skcompo.information._bound import Calibration, ScoredCells, log_normalise
+from skcompo.information._chunks import fast_precision
 from skcompo.information._maximisation import Bound, maximise_bound
 
 _N_PARTS = 5

@@ -56,7 +56,7 @@ class CapacityEstimate:
     converged : bool
     decoding : Decoding
     pcd : ndarray of shape (n_inputs, n_inputs) or None
-    unseen_errors : ndarray of shape (2 + n_inputs ** 2,) or float
+    extra_errors : ndarray of shape (2 + n_inputs ** 2,) or float
         The errors of capacity, MI and the flattened PCD that no spread among subsamples shows.
     """
 
@@ -71,7 +71,7 @@ class CapacityEstimate:
     converged: bool
     decoding: Decoding
     pcd: Floats | None = None
-    unseen_errors: Floats | float = 0.0
+    extra_errors: Floats | float = 0.0
 
 
 def in_bits(nats: float, distribution: Floats) -> float:

@@ -20,7 +20,15 @@ _MOST_HIDDEN_WITHOUT_WARNING = 0.1
 
 
 def match_gaps(cells: Cells, seed: int) -> Cells:
-    """The cells with as few further gaps as keep the gaps from predicting the input."""
+    """The cells with as few further gaps as keep the gaps from predicting the input.
+
+    Parameters
+    ----------
+    cells : Cells
+        With NaN or inf as gaps. They are returned as they are unless those predict the input.
+    seed : int
+        Chooses the frames to hide, and the folds of the test.
+    """
     grids = [grid for grid in cells.layout.grids() if len(grid) > 1]
     original = ~np.isfinite(cells.X)
     if not grids or cells.units_per_input.min() < 2:

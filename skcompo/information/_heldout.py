@@ -3,7 +3,6 @@
 import numpy as np
 
 from skcompo._utils.typing import Floats, Integers
-from skcompo.information._blocks import block_threads
 from skcompo.information._bound import (
     BITS_PER_NAT,
     Calibration,
@@ -13,6 +12,7 @@ from skcompo.information._bound import (
     evaluate,
 )
 from skcompo.information._cells import Cells
+from skcompo.information._chunks import chunk_threads
 from skcompo.information._crossfit import cross_fitted_bound
 from skcompo.information._estimate import CapacityEstimate, Decoding, in_bits
 from skcompo.information._folds import SPARE_FOLDS, Folds, make_folds
@@ -28,9 +28,18 @@ _UNSEEN_MISSES = 2.0
 
 
 def estimate_held_out(params: CapacityParams, cells: Cells, *, refit: bool) -> CapacityEstimate:
-    """Every figure from one set of out-of-fold scores. ``refit`` adds a decoder for new cells."""
+    """Capacity, mutual information and PCD, all from one set of out-of-fold scores.
+
+    Parameters
+    ----------
+    params : CapacityParams
+    cells : Cells
+        Without gaps, unless the classifier takes them.
+    refit : bool
+        Whether to fit a decoder to all the cells too, for predictions.
+    """
     folds = _make_folds(params, cells)
-    with block_threads(params.n_jobs):
+    with chunk_threads(params.n_jobs):
         if len(cells.side):
             decoding = decode_given_side(params, cells, folds, refit)
         else:
@@ -77,21 +86,15 @@ def _summarise(params: CapacityParams, decoding: Decoding, counts: Integers) -> 
     capacity = max(in_bits(uniform.value + gain, uniform.distribution), information)
 
     is_applied = decoding.is_applied
-    has_gaps = is_applied is not None and not is_applied.all()
-    pcd = balanced_pair_accuracy(cells, uniform, is_applied if has_gaps else None)
-    # Where no cell was misread the sample has no spread, though the next might misread a few.
-    unseen_bits = [
-        _BITS_PER_MISS * min(bits, 1) * np.sum(fit.distribution**2 / counts)
-        for bits, fit in ((capacity, best), (information, given))
-    ]
-    unseen_pcd = np.abs(2 * pcd - 1) * (1 / counts + 1 / counts[:, None]) / 4
-    unseen = _UNSEEN_MISSES * np.concatenate([unseen_bits, unseen_pcd.ravel()])
-    unseen[0] = np.hypot(unseen[0], (best.value - cross_fitted) * BITS_PER_NAT)
+    lacks_some_inputs = is_applied is not None and not is_applied.all()
+    pcd = balanced_pair_accuracy(cells, uniform, is_applied if lacks_some_inputs else None)
+    extra = _errors_of_unseen_misses([(capacity, best), (information, given)], pcd, counts)
+    extra[0] = np.hypot(extra[0], (best.value - cross_fitted) * BITS_PER_NAT)
     return CapacityEstimate(
         capacity=capacity,
-        capacity_se=float(np.hypot(evaluate(cells, best)[1] * BITS_PER_NAT, unseen[0])),
+        capacity_se=float(np.hypot(evaluate(cells, best)[1] * BITS_PER_NAT, extra[0])),
         information=information,
-        information_se=float(np.hypot(information_se * BITS_PER_NAT, unseen[1])),
+        information_se=float(np.hypot(information_se * BITS_PER_NAT, extra[1])),
         optimal_distribution=best.distribution,
         given=given,
         uniform=uniform,
@@ -99,5 +102,21 @@ def _summarise(params: CapacityParams, decoding: Decoding, counts: Integers) -> 
         converged=params.tol == 0 or all(fit.converged for fit in (uniform, given, best)),
         decoding=decoding,
         pcd=pcd,
-        unseen_errors=unseen,
+        extra_errors=extra,
     )
+
+
+def _errors_of_unseen_misses(
+    estimates: list[tuple[float, Calibration]], pcd: Floats, counts: Integers
+) -> Floats:
+    """What a few more misread cells would cost each estimate in bits, and then the flattened PCD.
+
+    A sample in which no cell is misread has no spread, though the next sample might misread a few.
+    ``counts`` (n_inputs,) are the cells of each input.
+    """
+    bits_per_miss = [
+        _BITS_PER_MISS * min(bits, 1) * np.sum(fit.distribution**2 / counts)
+        for bits, fit in estimates
+    ]
+    pcd_per_miss = np.abs(2 * pcd - 1) * (1 / counts + 1 / counts[:, None]) / 4
+    return _UNSEEN_MISSES * np.concatenate([bits_per_miss, pcd_per_miss.ravel()])

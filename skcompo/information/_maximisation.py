@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skcompo._utils.typing import Booleans, Floats
-from skcompo.information._blocks import sum_blocks
+from skcompo.information._chunks import sum_chunks
 
 # Without a limit, the weight of scores that separate the inputs would grow for ever.
 MAX_WEIGHT = 100.0
@@ -37,7 +37,7 @@ class Maximum(NamedTuple):
     converged: Booleans
 
 
-class Expansion(NamedTuple):
+class TaylorExpansion(NamedTuple):
     """J to second order about some parameters, with a row for each problem."""
 
     values: Floats
@@ -75,11 +75,11 @@ class Bound:
         self.cell_weights = cell_weights.astype(scores.dtype, copy=False)
         self.used = used.astype(scores.dtype, copy=False)
         self.totals = used @ cell_weights.T
-        (sums,) = sum_blocks(self._sum_own_scores, scores.shape[-1], scores[..., 0].size)
+        (sums,) = sum_chunks(self._sum_own_scores, scores.shape[-1], scores[..., 0].size)
         # Each input's mean score of itself, of shape (n_problems or 1, n_inputs, n_sets).
         self.own_means = sums.mT / self.totals[..., None]
 
-    def expand(self, parameters: Floats, forecast: Floats | None = None) -> Expansion:
+    def expand(self, parameters: Floats, forecast: Floats | None = None) -> TaylorExpansion:
         """Evaluate J and its derivatives at ``parameters`` (n_problems, n_inputs + n_sets).
 
         The curvature needs the best distribution, which is known only after a pass over the
@@ -92,8 +92,8 @@ class Bound:
         else:
             p = np.tile(self.distribution, (len(parameters), 1))
         arguments = [each.astype(self.scores.dtype) for each in (parameters, p / self.totals)]
-        means, outer, cross, squares = sum_blocks(
-            lambda block: self._sum_moments(block, *arguments),
+        means, outer, cross, squares = sum_chunks(
+            lambda chunk: self._sum_moments(chunk, *arguments),
             n_cells,
             len(parameters) * m * (1 + n_sets),
         )
@@ -116,16 +116,16 @@ class Bound:
             centred = input_gradients - gradients[:, None]
             curvatures -= (centred * p[..., None]).mT @ centred
         values = np.vecdot(p, input_means - np.log(p + 1e-300))
-        return Expansion(values, p, gradients, curvatures, input_means, input_gradients)
+        return TaylorExpansion(values, p, gradients, curvatures, input_means, input_gradients)
 
-    def _sum_own_scores(self, block: slice) -> list[Floats]:
-        weighted = self.scores[..., block] * self.cell_weights[:, block]
-        return [(weighted @ self.used[:, None, block, None])[..., 0]]
+    def _sum_own_scores(self, chunk: slice) -> list[Floats]:
+        weighted = self.scores[..., chunk] * self.cell_weights[:, chunk]
+        return [(weighted @ self.used[:, None, chunk, None])[..., 0]]
 
-    def _sum_moments(self, block: slice, parameters: Floats, input_factors: Floats) -> list[Floats]:
-        """Sums over a block of cells: of first moments by input, and of three second moments."""
-        scores, used = self.scores[..., block], self.used[:, block]
-        cell_weights = self.cell_weights[:, block]
+    def _sum_moments(self, chunk: slice, parameters: Floats, input_factors: Floats) -> list[Floats]:
+        """Sums over a chunk of cells: of first moments by input, and of three second moments."""
+        scores, used = self.scores[..., chunk], self.used[:, chunk]
+        cell_weights = self.cell_weights[:, chunk]
         n_problems, (_, n_sets, m, n_cells) = len(parameters), scores.shape
         # For each cell: its posteriors, its expected scores, and the log of its normaliser.
         table = np.empty((n_problems, m + n_sets + 1, n_cells), dtype=scores.dtype)
@@ -166,6 +166,14 @@ def maximise_bound(
         The first intercepts and weights.
     tol : float
         A problem is solved once its next step is expected to gain fewer nats than this.
+    max_iter : int
+        The most steps.
+    max_weight : float
+
+    References
+    ----------
+    Marquardt (1963). An algorithm for least-squares estimation of nonlinear parameters. Journal of
+    the Society for Industrial and Applied Mathematics 11, 431-441.
     """
     m = len(bound.cell_weights)
     parameters, here = start.copy(), bound.expand(start)
@@ -194,7 +202,9 @@ def maximise_bound(
     return Maximum(here.values, here.distributions, parameters, n_iter, ~is_open)
 
 
-def _damped_steps(here: Expansion, weights: Floats, damping: Floats, max_weight: float) -> Floats:
+def _damped_steps(
+    here: TaylorExpansion, weights: Floats, damping: Floats, max_weight: float
+) -> Floats:
     """Newton steps that go uphill even where J is not concave, and leave blocked weights alone."""
     m = here.distributions.shape[1]
     inputs, curvatures = np.arange(m), here.curvatures.copy()
@@ -206,9 +216,8 @@ def _damped_steps(here: Expansion, weights: Floats, damping: Floats, max_weight:
     scale = 1 / np.sqrt(sizes + 1e-12)
     scale[:, m:] *= weights != np.where(here.gradients[:, m:] > 0, max_weight, 0)
     values, vectors = np.linalg.eigh(curvatures * scale[:, None] * scale[..., None])
-    along = ((here.gradients * scale)[:, None] @ vectors) / (np.abs(values) + damping[:, None])[
-        :, None
-    ]
+    damped = np.abs(values) + damping[:, None]
+    along = (here.gradients * scale)[:, None] @ vectors / damped[:, None]
     return np.asarray(scale * np.vecdot(vectors, along))
 
 

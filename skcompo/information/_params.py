@@ -22,6 +22,10 @@ from skcompo.information._user_classifier import prepare_classifier
 
 # Fitting any classifier takes at least as long as this many arithmetic operations.
 _LEAST_FIT_SIZE = 2e7
+# The operations for each cell, input and column. The held-out method has folds and several views.
+_OPERATIONS_PER_ENTRY = {"slemi": 10.0, "heldout": 200.0}
+# The softmax of a cell costs about as much as this many columns.
+_COLUMNS_PER_SOFTMAX = 10
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,8 @@ class CapacityParams:
 
     def work(self, n_cells: int, n_columns: int) -> float:
         """About how many arithmetic operations one estimate takes, for ``run_tasks``."""
-        entries = n_cells * len(self.distribution) * (n_columns + 10)
-        return _LEAST_FIT_SIZE + entries * (10.0 if self.method == "slemi" else 200.0)
+        entries = n_cells * len(self.distribution) * (n_columns + _COLUMNS_PER_SOFTMAX)
+        return _LEAST_FIT_SIZE + entries * _OPERATIONS_PER_ENTRY[self.method]
 
     def workers(self, n_tasks: int, task_size: float) -> dict[str, Any]:
         """The options of ``run_tasks`` for so many fits."""

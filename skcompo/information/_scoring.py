@@ -146,9 +146,9 @@ def score_fold(predict: Callable[[Integers], Floats], folds: Folds, fold: int) -
 
     ``predict(rows)`` gives the probabilities, of shape (n_inputs, n_rows), of that fold's model.
 
-    If a fold holds out much of one input, its model is biased in a way that betrays this. A
-    shrunken model draws its boundaries about the training mean, and so favours the very input that
-    is held out. So such a fold also measures the centre of its scores, on its training cells.
+    A penalised model draws its boundaries about the training mean, which moves away from an input
+    that is held out. Its scores then favour that very input, which would pass for information. So
+    if the folds are unbalanced, each also measures the centre of its scores on its training cells.
     """
     training: Booleans = folds.training[fold]
     counts = np.bincount(folds.codes, training)

@@ -67,7 +67,16 @@ class _SideFit(NamedTuple):
 def decode_given_side(params: CapacityParams, cells: Cells, folds: Folds, refit: bool) -> Decoding:
     """The likelihood ratios of the tested cells given their side variables, and their weights.
 
-    ``refit`` asks for a decoder of new cells too.
+    The ratio is ``q(input | responses, side) / q(input | side)``, and both are cross-fitted.
+
+    Parameters
+    ----------
+    params : CapacityParams
+    cells : Cells
+    folds : Folds
+        Those of the numerator. The denominator has its own.
+    refit : bool
+        Whether to fit a decoder to all the cells too, for predictions.
     """
     check_side_variables(cells, folds, is_resample=params.is_resample)
     classifier, hides_design = params.classifier, folds_hide_the_design(cells, folds)
@@ -106,7 +115,7 @@ def _fit_side_model(params: CapacityParams, cells: Cells) -> _SideFit:
     """
     side = cells.with_features(cells.X[:, cells.side])
     # Which inputs each plate had is a fact of the design, not a guess about unseen wells. So wells
-    # are held out only if a side variable would betray them.
+    # are held out only if a side variable would identify them.
     if reveals_wells(cells):
         folds = make_folds(SPARE_FOLDS, side, params.seed, find_batches(cells))
     else:

@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from skcompo._utils.parallel import run_tasks
 from skcompo._utils.typing import Floats, Integers
-from skcompo.information._alternation import alternate
+from skcompo.information._blahut_arimoto import blahut_arimoto
 from skcompo.information._bound import (
     BITS_PER_NAT,
     Calibration,
@@ -40,7 +40,7 @@ def estimate_in_sample(params: CapacityParams, cells: Cells, *, pcd: bool) -> Ca
     """The figures of the published recipe. ``pcd=False`` saves a fit for each pair of inputs."""
     decoding = _decode(params, cells)
     scored, m = decoding.cells, len(cells.classes)
-    value, optimal, n_iter, converged = alternate(scored, params.tol, params.max_iter)
+    value, optimal, n_iter, converged = blahut_arimoto(scored, params.tol, params.max_iter)
     uniform = Calibration.of_bayes_rule(np.full(m, 1 / m))
     given = Calibration.of_bayes_rule(params.distribution)
     information, information_se = evaluate(scored, given)

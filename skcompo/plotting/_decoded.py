@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skcompo._utils.labels import have_an_order
 from skcompo._utils.tables import column_labels
 from skcompo._utils.typing import Floats
 from skcompo.plotting._models import fitted_channel
@@ -164,9 +165,10 @@ class FractionalResponseDisplay:
         return cls(curve[order], shares, inputs=channel.classes_[order]).plot(**options)
 
     def plot(self, ax: Axes = None, *, cmap: Any = None, **line_style: Any) -> Self:
-        """Draw on ``ax``, or on a new figure. ``cmap`` colours the band, by default in "viridis".
+        """Draw on ``ax``, or on a new figure. ``line_style`` goes to ``plot``.
 
-        ``line_style`` goes to ``plot``.
+        ``cmap`` colours the band. By default doses get shades of "viridis", and other stimuli get
+        distinct colours.
         """
         curve = np.asarray(self.curve, dtype=float)
         labels, places = as_texts(self.inputs, len(curve)), np.arange(len(curve))
@@ -176,7 +178,8 @@ class FractionalResponseDisplay:
             shares, _ = _read_square(self.typical_shares, labels)
             tops = shares.cumsum(axis=1)
             tops += (curve - tops.diagonal())[:, None]
-            colors = dose_colors(len(labels), cmap, ordered=True)
+            is_ordered = self.inputs is None or have_an_order(np.array(list(self.inputs)))
+            colors = dose_colors(len(labels), cmap, ordered=is_ordered)
             self.bands_ = [
                 ax.fill_between(places, top - share, top, color=color, alpha=0.75, lw=0)
                 for top, share, color in zip(tops.T, shares.T, colors, strict=True)

@@ -48,3 +48,12 @@ def test_what_cannot_be_drawn_is_explained():
         FractionalResponseDisplay.from_estimator(old)
     with pytest.raises(ValueError, match="a row and a column for each input"):
         ConfusionDisplay(np.ones((2, 3))).plot()
+
+
+def test_stimuli_without_an_order_are_not_shaded_as_doses():
+    def colors(inputs):
+        display = FractionalResponseDisplay([1, 2, 3], np.eye(3), inputs=inputs).plot()
+        return np.array([band.get_facecolor()[0, :3] for band in display.bands_])
+
+    assert_allclose(colors(["control", "10 nM", "1 uM"]), colors([0, 1, 10]))
+    assert not np.allclose(colors(["IL-1", "LPS", "TNF"]), colors([0, 1, 10]), atol=0.1)

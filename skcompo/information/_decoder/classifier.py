@@ -17,9 +17,9 @@ from skcompo._utils.fitting import all_or_nothing, make_generator
 from skcompo._utils.rows import CheckedAccuracy, read_groups, read_labels
 from skcompo._utils.storage import Stored
 from skcompo._utils.typing import Floats, Seed, Table
-from skcompo.information._blocks import block_threads
 from skcompo.information._bound import BITS_PER_NAT
 from skcompo.information._cells import Cells, read_cells, warn_user
+from skcompo.information._chunks import chunk_threads
 from skcompo.information._decoder.pairs import refit_pairs
 from skcompo.information._decoder.selection import Selection, select_pool
 from skcompo.information._decoder.views.columns import BASES, ColumnBasis
@@ -135,7 +135,7 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
             Folds to use in place of ``cv``, whose predictions are kept in ``fold_proba_``. This
             is how :class:`~skcompo.ChannelCapacity` lets a classifier share work between folds.
         """
-        with all_or_nothing(self), one_blas_thread(), block_threads(self.n_jobs):
+        with all_or_nothing(self), one_blas_thread(), chunk_threads(self.n_jobs):
             alpha, seed = self._read_alpha(), int(make_generator(self.random_state).integers(2**31))
             cells = self._read_cells(X, y, groups, keeps_copies=folds is not None)
             views = self._read_views(cells.classes, seed)
@@ -298,6 +298,7 @@ def _refuse_gaps(numbers: Floats, layout: Layout) -> None:
 def _warn_unless(converged: bool) -> None:
     if not converged:
         warn_user(
-            "The logistic regression did not converge. A larger alpha will help.",
+            "The logistic regression did not converge, as can happen without a penalty if the "
+            "inputs are separable. Use ResponseClassifier(alpha='auto'), or a larger alpha.",
             ConvergenceWarning,
         )

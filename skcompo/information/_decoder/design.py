@@ -8,7 +8,7 @@ from scipy import sparse
 
 from skcompo._utils.storage import stored_record
 from skcompo._utils.typing import Floats
-from skcompo.information._blocks import fast_precision, map_blocks, sum_blocks
+from skcompo.information._chunks import fast_precision, map_chunks, sum_chunks
 from skcompo.information._decoder.expansion import (
     MAX_FEATURES,
     ColumnExpansion,
@@ -128,18 +128,18 @@ def build_design(
     if len(features) > n_cells:
         squares, rotation = principal_axes(features)
     else:
-        (scatter,) = sum_blocks(
-            lambda block: [features[:, block] @ features[:, block].T], n_cells, len(features) // 4
+        (scatter,) = sum_chunks(
+            lambda chunk: [features[:, chunk] @ features[:, chunk].T], n_cells, len(features) // 4
         )
         squares, rotation = significant_axes(scatter, dtype)
     if whiten:
         rotation, squares = rotation * np.sqrt(n_cells / squares), np.full(len(squares), n_cells)
     turn = rotation.T.astype(dtype)
 
-    def rotate_in_place(block: slice) -> None:
-        features[: len(turn), block] = turn @ features[:, block]
+    def rotate_in_place(chunk: slice) -> None:
+        features[: len(turn), chunk] = turn @ features[:, chunk]
 
-    map_blocks(rotate_in_place, n_cells, len(features))
+    map_chunks(rotate_in_place, n_cells, len(features))
     return DesignMatrix(table[: 1 + len(turn)], squares, mean, rotation, feature_map)
 
 

@@ -15,7 +15,7 @@ from skcompo._utils.typing import Booleans, Floats
 
 # Where features are not normal, the discriminant is overconfident, and the logistic solver would
 # spend its first steps undoing that. So its slopes are shrunk by this factor.
-_CAUTION = 0.7
+_SLOPE_SHRINKAGE = 0.7
 
 
 def fit_discriminant(
@@ -44,7 +44,7 @@ def fit_discriminant(
         scatter = np.diag(squares + n_classes * alpha) - left_out @ left_out.T
         scatter -= own_sums[:, 1:].T @ means
         centre = counts @ means / counts.sum()
-        slopes = _CAUTION * counts.sum() * np.linalg.solve(scatter, (means - centre).T).T
+        slopes = _SLOPE_SHRINKAGE * counts.sum() * np.linalg.solve(scatter, (means - centre).T).T
         coef[fold, :, 0] = np.log(counts) - np.vecdot(slopes, means + centre) / 2
         coef[fold, :, 1:] = slopes
     return np.asarray(coef - coef.mean(axis=1, keepdims=True))

@@ -15,6 +15,12 @@ MAX_FEATURES = 480
 # Normal scores are interpolated between this many quantiles, and reach this far.
 _MAX_NORMAL_SCORE = 3.5
 _KNOT_LEVELS = ndtr(np.linspace(-_MAX_NORMAL_SCORE, _MAX_NORMAL_SCORE, 141))
+# Cosines are taken of a blend of the rank, with this share, and the normal score. Ranks alone
+# would leave the tails without detail.
+_RANK_SHARE = 0.3
+# The amplitudes of the first cosine and of a product, beside 1 for a column. Under a ridge, a
+# smaller amplitude is a stronger penalty.
+_WAVE_AMPLITUDE, _PRODUCT_AMPLITUDE = 2.0, 0.2
 # The axes of the normal scores are found from at most about this many cells.
 _MOST_CELLS_FOR_AXES = 100_000
 # A row whose SD is a smaller share of its size than this varies only by rounding.
@@ -133,19 +139,21 @@ class ColumnExpansion:
         features = np.empty((n_columns * (1 + self.n_waves) + len(a), len(X)))
         features[:n_columns] = standard
         normal = self._normal_scores(np.ascontiguousarray(X.T))
-        # A blend of rank and normal score, from 0 to 1, so that the tails get some detail too.
-        position = 0.3 * ndtr(normal) + 0.7 * (normal / (2 * _MAX_NORMAL_SCORE) + 0.5)
+        rescaled = normal / (2 * _MAX_NORMAL_SCORE) + 0.5
+        position = _RANK_SHARE * ndtr(normal) + (1 - _RANK_SHARE) * rescaled
         # A ridge on cosines with falling amplitudes acts as a smoothing spline.
         wave = np.cos(np.pi * position)
         previous, doubled = np.ones_like(wave), 2 * wave
         for k in range(1, self.n_waves + 1):
-            np.multiply(wave, 2 / k**2, out=features[k * n_columns : (k + 1) * n_columns])
+            np.multiply(
+                wave, _WAVE_AMPLITUDE / k**2, out=features[k * n_columns : (k + 1) * n_columns]
+            )
             if k < self.n_waves:
                 previous, wave = wave, doubled * wave - previous
         if len(a):
             components = self.axes @ normal
             # These weights make the penalty indifferent to a rotation of the axes.
-            weights = 0.2 * np.where(a == b, np.sqrt(0.5), 1.0)
+            weights = _PRODUCT_AMPLITUDE * np.where(a == b, np.sqrt(0.5), 1.0)
             np.multiply(components[a], components[b] * weights[:, None], out=features[-len(a) :])
         return features.T
 

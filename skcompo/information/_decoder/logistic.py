@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._blocks import sum_blocks
+from skcompo.information._chunks import sum_chunks
 from skcompo.information._decoder.solver import (
     EXACT_TOLERANCE,
     JITTER,
@@ -73,11 +73,11 @@ def class_sums(design: Floats, codes: Integers, n_classes: int, training: Boolea
     """The sum of each class's training cells, of shape (n_folds, n_classes, n_features)."""
     classes = np.arange(n_classes)[:, None]
 
-    def terms(block: slice) -> list[Floats]:
-        members = (codes[block] == classes) & training[:, None, block]
-        return [members.reshape(-1, members.shape[2]).astype(design.dtype) @ design[:, block].T]
+    def terms(chunk: slice) -> list[Floats]:
+        members = (codes[chunk] == classes) & training[:, None, chunk]
+        return [members.reshape(-1, members.shape[2]).astype(design.dtype) @ design[:, chunk].T]
 
-    (sums,) = sum_blocks(terms, len(codes), len(training) * n_classes)
+    (sums,) = sum_chunks(terms, len(codes), len(training) * n_classes)
     return sums.reshape(len(training), n_classes, -1)
 
 
@@ -119,8 +119,8 @@ class _FoldLoss:
         n_features, n_cells = self.design.shape
         rounded = points.astype(self.design.dtype).reshape(-1, n_features)
 
-        def terms(block: slice) -> list[Floats]:
-            design, training = self.design[:, block], self.training[folds, block]
+        def terms(chunk: slice) -> list[Floats]:
+            design, training = self.design[:, chunk], self.training[folds, chunk]
             odds = (rounded @ design).reshape(len(folds), self.n_classes, -1)
             top = odds.max(axis=1)
             odds -= top[:, None]
@@ -130,7 +130,7 @@ class _FoldLoss:
             log_normalisers = ((np.log(total) + top) * training).sum(axis=1, dtype=np.float64)
             return [log_normalisers, (design @ odds.reshape(len(rounded), -1).T).T]
 
-        losses, expected_sums = sum_blocks(terms, n_cells, len(rounded))
+        losses, expected_sums = sum_chunks(terms, n_cells, len(rounded))
         coef = self.last_coef = rounded.astype(np.float64).reshape(len(folds), -1, n_features)
         sums, shrinkage = self.sums[folds], self.penalty * coef
         losses += ((shrinkage / 2 - sums) * coef).sum(axis=(1, 2))
@@ -165,12 +165,12 @@ class _FoldLoss:
         odds = np.exp((odds - odds.max(axis=0)).clip(-MAX_LOG_ODDS, 0))
         posteriors = odds / odds.sum(axis=0)
 
-        def terms(block: slice) -> list[Floats]:
-            products = posteriors[:, None, block] * sample[:n_exact, block]
+        def terms(chunk: slice) -> list[Floats]:
+            products = posteriors[:, None, chunk] * sample[:n_exact, chunk]
             products = products.reshape(m * n_exact, -1)
             return [products @ products.T]
 
-        (products,) = sum_blocks(terms, sample.shape[1], m * n_exact // 2)
+        (products,) = sum_chunks(terms, sample.shape[1], m * n_exact // 2)
         hessian = (-self.cells_per_sample * products).reshape(m, n_exact, m, n_exact)
         # Each row of blocks sums to 0. Using that avoids the cancellation in p - p * p.
         classes, features = np.arange(m), np.arange(n_exact)

@@ -1,11 +1,12 @@
 """Choosing which views to pool, and their penalties, by the information that they reveal.
 
-Every view is first scored cheaply. Then the one that promises most is fitted properly and joins
-the pool if it adds more than luck could, and so on until none promises enough. This is forward
-stepwise selection, followed by one backward pass.
+This is forward stepwise selection, followed by one backward pass. Every view is first scored
+cheaply, by discriminant analysis. The view with the highest expected gain is then fitted properly,
+and joins the pool if its gain is more than chance would give. That repeats until no expected gain
+is large enough.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skcompo._utils.extras import import_extra
-from skcompo._utils.parallel import run_tasks
+from skcompo._utils.parallel import count_progress, run_tasks
 from skcompo._utils.typing import Floats, Integers
 from skcompo.information._adjustment import Adjustment, adjust_out_of_fold
-from skcompo.information._blocks import fast_precision
 from skcompo.information._bound import ScoredCells, log_normalise
 from skcompo.information._cells import Cells
+from skcompo.information._chunks import fast_precision
 from skcompo.information._decoder.candidates import (
     ALPHA_STEP,
     USUAL_ALPHA,
@@ -27,12 +28,14 @@ from skcompo.information._decoder.candidates import (
     list_sources,
     screen_source,
 )
-from skcompo.information._decoder.model import Pool
+from skcompo.information._decoder.model import Member, Pool
 from skcompo.information._folds import Folds
 from skcompo.information._maximisation import Bound, maximise_bound
 
 # In a larger study, the views and penalties are chosen on a random part of this size.
 _MAX_SELECTION_CELLS = 30_000
+# The chosen views are then fitted twice, which pays only if the study is this many times as large.
+_LEAST_THINNING = 1.5
 # A view must add this many nats, summed over the cells. Pure noise does so once in 400 tries.
 _MIN_TOTAL_GAIN = 4.0
 # It must also add this many nats a cell, over the root of their number. That is about a seventh of
@@ -41,16 +44,18 @@ _MIN_GAIN_IN_ERRORS = 0.15
 # With groups, the gain is summed over as many independent cells as they are worth. It must then be
 # larger, because two groups that look alike by luck each count as evidence for the other.
 _MIN_TOTAL_GAIN_WITH_GROUPS = 2 * _MIN_TOTAL_GAIN
-# The screen understates some views, so one is fitted if it promises this share of the least gain.
+# The screen understates some views, so this share of the least gain is enough for a fit.
 _SCREEN_SHARE = 0.5
 # The screen may misjudge the information in a view by this share of it.
 _SCREEN_ERROR = 0.05
-# A view that promises to add less than this share to the pool keeps the penalty of its screen.
+# A view expected to add less than this share to the pool keeps the penalty of its screen.
 _SHARE_TO_TUNE = 0.03
 # The range of the penalty.
 _LEAST_ALPHA, _MOST_ALPHA = USUAL_ALPHA * ALPHA_STEP**-5, USUAL_ALPHA * ALPHA_STEP**4
 # A useless view keeps this weight. It moves no probability, but lets the caller see its scores.
 _LEAST_WEIGHT = 1e-4
+# Variance that the pool leaves unexplained is rounding if it is under this share of a view's own.
+_LEAST_NEW_VARIANCE = 1e-4
 # For the weights, in nats.
 _TOLERANCE = 1e-5
 
@@ -78,7 +83,7 @@ class Selection(NamedTuple):
     is_informative: bool
 
 
-class _Weighting(NamedTuple):
+class _PoolWeights(NamedTuple):
     """The best weights for some candidates, after the intercepts, and J in nats under them."""
 
     candidates: list[Candidate]
@@ -107,8 +112,12 @@ def select_pool(
     cells : Cells
     folds : Folds or None
         Without folds nothing can be chosen, and the first view is fitted to all the cells.
+    seed : int
+        Draws the part of a large study on which the views are chosen.
+    n_jobs, verbose
+        As in ``ResponseClassifier``.
     """
-    study = _Comparison(cells, folds, n_jobs, verbose)
+    study = _ViewComparison(cells, folds, n_jobs, verbose)
     sources = list_sources(views, cells)
     if folds is None:
         others = study.screen(sources[:1], USUAL_ALPHA if alpha is None else alpha)
@@ -120,7 +129,7 @@ def select_pool(
     is_informative = bool(chosen)
     chosen = chosen or [candidates[0].fit_folds(USUAL_ALPHA if alpha is None else alpha)]
     if pilot is not study:
-        steps = _with_progress(chosen, verbose, "All cells")
+        steps = import_extra("tqdm.auto").tqdm(chosen, desc="All cells") if verbose else chosen
         chosen = [_fit(study.screen([own.source], own.alpha)[0]) for own in steps]
     weighting, gains = study.weigh([]), []
     for candidate in chosen:
@@ -133,10 +142,6 @@ def select_pool(
     return Selection(pool, chosen, np.maximum(gains, 0), others, is_informative)
 
 
-def _with_progress(items: Sequence[Any], verbose: int, description: str) -> Iterable[Any]:
-    return import_extra("tqdm.auto").tqdm(items, desc=description) if verbose else items
-
-
 def _fit(candidate: Candidate) -> Candidate:
     return candidate if candidate.alpha is None else candidate.fit_folds(candidate.alpha)
 
@@ -147,7 +152,7 @@ def _balanced_size(counts: Floats | Integers) -> float:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _ViewComparison:
     """The cells and folds on which views are compared."""
 
     cells: Cells
@@ -182,52 +187,52 @@ class _Comparison:
     ) -> tuple[list[Candidate], list[Candidate]]:
         """The candidates to pool, fitted; and all of them, from the best alone to the worst."""
         best, waiting = self.weigh([]), list(candidates)
-        promises = self._information_alone(candidates)
-        ranking = [candidates[k] for k in np.argsort(-promises, kind="stable")]
+        expected = self._information_alone(candidates)
+        ranking = [candidates[k] for k in np.argsort(-expected, kind="stable")]
         # The screen cannot rank views this close, so of those the earliest in the list goes first.
-        is_close = promises >= (1 - _SCREEN_ERROR) * promises.max()
-        promises[is_close] = promises.max()
-        for _ in _with_progress(range(len(candidates)), self.verbose, "Pooling"):
-            if promises.max() < _SCREEN_SHARE * self._least_gain:
+        is_close = expected >= (1 - _SCREEN_ERROR) * expected.max()
+        expected[is_close] = expected.max()
+        for _ in count_progress(len(candidates), self.verbose, "Pooling"):
+            if expected.max() < _SCREEN_SHARE * self._least_gain:
                 break
-            candidate = _fit(waiting.pop(promises.argmax()))
-            if tunes and promises.max() > _SHARE_TO_TUNE * best.information:
+            candidate = _fit(waiting.pop(expected.argmax()))
+            if tunes and expected.max() > _SHARE_TO_TUNE * best.information:
                 candidate = self._tune_penalty(candidate)
             trial = self.add(best, candidate)
             if self._is_better(trial, best):
                 best = trial
             if not waiting:
                 break
-            promises = self._expected_gains(best, waiting)
+            expected = self._expected_gains(best, waiting)
         for candidate in best.candidates[:-1]:  # Later views may have made an earlier one idle.
             trial = self.weigh([each for each in best.candidates if each is not candidate])
             if not self._is_better(best, trial):
                 best = trial
         return best.candidates, ranking
 
-    def weigh(self, candidates: list[Candidate], start: Floats | None = None) -> _Weighting:
+    def weigh(self, candidates: list[Candidate], start: Floats | None = None) -> _PoolWeights:
         if not candidates:
-            return _Weighting([], np.log(self._uniform), 0.0)
+            return _PoolWeights([], np.log(self._uniform), 0.0)
         if start is None:
             start = np.r_[np.log(self._uniform), np.full(len(candidates), 1 / len(candidates))]
         maximum = maximise_bound(self._bound(candidates), start[None], tol=_TOLERANCE)
-        return _Weighting(candidates, maximum.parameters[0], maximum.values[0])
+        return _PoolWeights(candidates, maximum.parameters[0], maximum.values[0])
 
-    def add(self, weighting: _Weighting, candidate: Candidate) -> _Weighting:
+    def add(self, weighting: _PoolWeights, candidate: Candidate) -> _PoolWeights:
         start = np.append(weighting.parameters, 0 if weighting.candidates else 1)
         return self.weigh([*weighting.candidates, candidate], start)
 
-    def finish(self, candidate: Candidate) -> Any:
+    def finish(self, candidate: Candidate) -> Member:
         cells, is_adjusted = self.cells, candidate.source.is_adjusted
         adjustment = (
             Adjustment.fit(cells.X, cells.codes, cells.n_responses) if is_adjusted else None
         )
         return candidate.finish(adjustment)
 
-    def thinned(self, seed: int) -> "_Comparison":
+    def thinned(self, seed: int) -> "_ViewComparison":
         """A random part of a large study, in the same folds, with the rare classes kept whole."""
         codes, m = self.cells.codes, len(self.cells.classes)
-        if len(codes) <= 1.5 * _MAX_SELECTION_CELLS:
+        if len(codes) <= _LEAST_THINNING * _MAX_SELECTION_CELLS:
             return self
         chances = _MAX_SELECTION_CELLS / m / self.cells.counts
         kept = np.random.default_rng(seed).random(len(codes)) < chances[codes]
@@ -262,7 +267,7 @@ class _Comparison:
         start = np.tile(np.append(np.log(self._uniform), 1), (len(candidates), 1))
         return maximise_bound(bound, start, tol=self._least_gain / 10).values
 
-    def _expected_gains(self, pool: _Weighting, others: list[Candidate]) -> Floats:
+    def _expected_gains(self, pool: _PoolWeights, others: list[Candidate]) -> Floats:
         """What each of the others would add to the pool, by one Newton step: Rao's score test."""
         n_fitted = len(pool.parameters)
         parameters = np.append(pool.parameters, np.zeros(len(others)))
@@ -271,10 +276,12 @@ class _Comparison:
         cross = curvature[:n_fitted, n_fitted:]
         absorbed = np.linalg.lstsq(curvature[:n_fitted, :n_fitted], cross, rcond=1e-5)[0]
         own = curvature.diagonal()[n_fitted:]
-        remaining = np.maximum(own - np.sum(cross * absorbed, axis=0), 1e-4 * own) + 1e-12
+        remaining = (
+            np.maximum(own - np.sum(cross * absorbed, axis=0), _LEAST_NEW_VARIANCE * own) + 1e-12
+        )
         return np.asarray(np.maximum(slopes, 0) ** 2 / (2 * remaining))
 
-    def _is_better(self, larger: _Weighting, smaller: _Weighting) -> bool:
+    def _is_better(self, larger: _PoolWeights, smaller: _PoolWeights) -> bool:
         gain = larger.information - smaller.information
         if gain < self._least_gain or self.cells.groups is None:
             return gain >= self._least_gain
@@ -282,7 +289,7 @@ class _Comparison:
         counts = replace(self._tested, scores=differences).effective_counts()
         return gain * _balanced_size(counts) > _MIN_TOTAL_GAIN_WITH_GROUPS
 
-    def _log_posteriors(self, weighting: _Weighting) -> Floats:
+    def _log_posteriors(self, weighting: _PoolWeights) -> Floats:
         intercepts, weights = np.split(weighting.parameters, [len(self._uniform)])
         logits = np.tile(intercepts[:, None], len(self.folds.tested))
         for weight, candidate in zip(weights, weighting.candidates, strict=True):

@@ -13,7 +13,7 @@ import numpy as np
 
 from skcompo._density.fitting.lbfgs import Minimum, minimize_rows
 from skcompo._utils.typing import Booleans, Floats, Integers
-from skcompo.information._blocks import fast_precision
+from skcompo.information._chunks import fast_precision
 
 # Stands in for a penalty of 0. On whitened features it only keeps separable classes finite.
 NO_PENALTY = 1e-6

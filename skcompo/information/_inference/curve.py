@@ -10,7 +10,11 @@ from skcompo._utils.typing import Floats, Integers, Seed, Table
 from skcompo.information._capacity import ChannelCapacity
 from skcompo.information._inference.intervals import open_study, rows_to_resample, to_interval
 from skcompo.information._inference.results import CapacityCurve, Estimate
-from skcompo.information._inference.subsampling import Resampler, ResponseSet, Subsampling
+from skcompo.information._inference.subsampling import (
+    ResponseSet,
+    SubsampleFitter,
+    SubsamplingParams,
+)
 from skcompo.information._inference.time_axis import TimeAxis
 from skcompo.information._inference.uncertainty import ResampledEstimates
 
@@ -82,7 +86,7 @@ def capacity_curve(
     >>> float(curve.times[curve.point.value.argmax()])
     20.0
     """
-    subsampling = Subsampling(
+    subsampling = SubsamplingParams(
         n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
     )
     axis = TimeAxis(X, times)
@@ -99,13 +103,13 @@ def capacity_curve(
 
     point_sets = list(map(response_set, points, series))
     series_sets = list(map(response_set, series, series))
-    resampler = Resampler(study.params, subsampling, 2 * len(points))
-    point_fits = resampler.fit_whole(point_sets, "Time points")
+    fitter = SubsampleFitter(study.params, subsampling, 2 * len(points))
+    point_fits = fitter.fit_whole(point_sets, "Time points")
     fits_all = fit_every_series or study.params.method == "slemi"
     # The first point is also the first series.
-    series_fits = _fit_series(series_sets, point_fits[0], resampler, fits_all=fits_all)
+    series_fits = _fit_series(series_sets, point_fits[0], fitter, fits_all=fits_all)
     fitted = sorted(series_fits)
-    estimates = resampler.add_subsamples(
+    estimates = fitter.add_subsamples(
         point_sets + [series_sets[k] for k in fitted[1:]],
         point_fits + [series_fits[k] for k in fitted[1:]],
     )
@@ -135,16 +139,14 @@ def capacity_curve(
 
 
 def _fit_series(
-    sets: list[ResponseSet], first: ResampledEstimates, resampler: Resampler, *, fits_all: bool
+    sets: list[ResponseSet], first: ResampledEstimates, fitter: SubsampleFitter, *, fits_all: bool
 ) -> dict[int, ResampledEstimates]:
     """Fit all the series, or enough to follow the curve, by bisection. The keys are positions."""
     fits = {0: first}
 
     def fit(positions: Sequence[int]) -> None:
         if new := [k for k in positions if k not in fits]:
-            fits.update(
-                zip(new, resampler.fit_whole([sets[k] for k in new], "Series"), strict=True)
-            )
+            fits.update(zip(new, fitter.fit_whole([sets[k] for k in new], "Series"), strict=True))
 
     if fits_all or len(sets) <= _MOST_TIMES_TO_FIT_ALL:
         fit(range(len(sets)))
@@ -162,7 +164,7 @@ def _fit_series(
 def _is_straight(fits: dict[int, ResampledEstimates], start: int, middle: int, end: int) -> bool:
     share = (middle - start) / (end - start)
     line = (1 - share) * fits[start].values + share * fits[end].values
-    allowed = np.max([fits[k].least_errors for k in (start, middle, end)], axis=0)
+    allowed = np.max([fits[k].analytic_errors for k in (start, middle, end)], axis=0)
     allowed[2:] *= _PCD_ERRORS
     rises = np.diff([fits[k].values[:2] for k in (start, middle, end)], axis=0)
     is_steep = np.any(np.abs(rises) > _MAX_RISE_IN_ERRORS * allowed[:2])

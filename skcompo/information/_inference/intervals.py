@@ -10,7 +10,11 @@ from skcompo._utils.typing import Floats, Integers, Seed, Table
 from skcompo.information._capacity import ChannelCapacity
 from skcompo.information._cells import Cells
 from skcompo.information._inference.results import ConfidenceInterval, Estimate, ResponseComparison
-from skcompo.information._inference.subsampling import Resampler, ResponseSet, Subsampling
+from skcompo.information._inference.subsampling import (
+    ResponseSet,
+    SubsampleFitter,
+    SubsamplingParams,
+)
 from skcompo.information._inference.uncertainty import ResampledEstimates
 from skcompo.information._layout import Layout
 from skcompo.information._study import CapacityStudy, read_study
@@ -226,7 +230,7 @@ def response_columns(layout: Layout, selection: Any, what: str) -> Integers:
 
 
 def rows_to_resample(
-    study: CapacityStudy, sets: list[Integers], subsampling: Subsampling, *, warn: bool = True
+    study: CapacityStudy, sets: list[Integers], subsampling: SubsamplingParams, *, warn: bool = True
 ) -> Integers:
     """The cells that can be used with all these sets of responses, if they are enough."""
     if not subsampling.n_resamples:
@@ -260,16 +264,16 @@ def _open_two_sets(
 
 
 def _estimate_alike(
-    study: CapacityStudy, sets: list[Integers], subsampling: Subsampling
+    study: CapacityStudy, sets: list[Integers], subsampling: SubsamplingParams
 ) -> list[ResampledEstimates]:
     """Estimate each set of responses on the same cells. Its gaps are filled from itself alone."""
     rows = rows_to_resample(study, sets, subsampling)
     response_sets = [ResponseSet(study.cells, rows, own, own) for own in sets]
-    resampler = Resampler(study.params, subsampling, len(sets))
-    return resampler.add_subsamples(response_sets, resampler.fit_whole(response_sets))
+    fitter = SubsampleFitter(study.params, subsampling, len(sets))
+    return fitter.add_subsamples(response_sets, fitter.fit_whole(response_sets))
 
 
-def _subsampling(n_resamples: int, *options: Any) -> Subsampling:
+def _subsampling(n_resamples: int, *options: Any) -> SubsamplingParams:
     if n_resamples == 0:
         raise ValueError("n_resamples is 0, and a spread needs at least 2.")
-    return Subsampling(n_resamples, *options)
+    return SubsamplingParams(n_resamples, *options)

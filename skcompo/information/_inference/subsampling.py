@@ -30,7 +30,7 @@ from skcompo.information._study import (
 
 
 @dataclass(frozen=True)
-class Subsampling:
+class SubsamplingParams:
     """The options that the subsampling functions share."""
 
     n_resamples: int
@@ -91,13 +91,13 @@ class _Fit(NamedTuple):
     untested_shares: Floats | None = None
 
 
-class Resampler:
+class SubsampleFitter:
     """Fits sets of responses, whole and in subsamples, and warns once about all those fits.
 
     ``n_sets`` is about how many sets there will be, which decides between threads and processes.
     """
 
-    def __init__(self, params: CapacityParams, subsampling: Subsampling, n_sets: int) -> None:
+    def __init__(self, params: CapacityParams, subsampling: SubsamplingParams, n_sets: int) -> None:
         self.params, self.subsampling = replace(params, n_jobs=1, verbose=0), subsampling
         self.n_fits = n_sets * (1 + subsampling.n_resamples)
         self.converged = True

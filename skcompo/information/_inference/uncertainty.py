@@ -21,9 +21,9 @@ class ResampledEstimates:
     values : ndarray of shape (n_figures,)
     deviations : ndarray of shape (n_subsamples, n_figures)
         Each subsample less ``values``, scaled so that their spread is a standard error.
-    unseen_errors : ndarray of shape (n_figures,) or float
-        What no spread among subsamples shows.
-    least_errors : ndarray of shape (n_figures,)
+    extra_errors : ndarray of shape (n_figures,) or float
+        Errors that the spread among subsamples does not show, to be added in quadrature.
+    analytic_errors : ndarray of shape (n_figures,)
         The standard errors from the cells' own terms. They stand alone without subsamples.
     inverse_sizes : ndarray of shape (2, 2)
         For capacity and MI, one over the number of independent cells behind the bounds that are
@@ -34,8 +34,8 @@ class ResampledEstimates:
 
     values: Floats
     deviations: Floats
-    unseen_errors: Floats | float
-    least_errors: Floats
+    extra_errors: Floats | float
+    analytic_errors: Floats
     inverse_sizes: Floats
     n_inputs: int
     degrees_of_freedom: float
@@ -44,17 +44,19 @@ class ResampledEstimates:
     def of(cls, whole: CapacityEstimate, method: str, freedom: float) -> "ResampledEstimates":
         """The figures of the fit to all cells, as yet without subsamples."""
         values, m = flatten(whole), len(whole.optimal_distribution)
-        least_errors = np.r_[whole.capacity_se, whole.information_se, np.zeros(m * m)]
+        analytic_errors = np.r_[whole.capacity_se, whole.information_se, np.zeros(m * m)]
         inverse_sizes = np.zeros((2, 2))
         if method == "heldout":  # The published recipe errs high, so it needs no room above.
             inverses = 1 / whole.decoding.cells.effective_counts()
             # A weak channel reaches its capacity with two inputs, whichever those are.
             inverse_sizes[1] = inverses.mean() / 2, whole.given.distribution**2 @ inverses
             pcd = values[2:]
-            least_errors[2:] = np.sqrt(pcd * (1 - pcd) * (inverses + inverses[:, None]).ravel() / 4)
+            analytic_errors[2:] = np.sqrt(
+                pcd * (1 - pcd) * (inverses + inverses[:, None]).ravel() / 4
+            )
         no_subsamples = np.empty((0, len(values)))
         return cls(
-            values, no_subsamples, whole.unseen_errors, least_errors, inverse_sizes, m, freedom
+            values, no_subsamples, whole.extra_errors, analytic_errors, inverse_sizes, m, freedom
         )
 
     def minus(self, others: Sequence["ResampledEstimates"]) -> "ResampledEstimates":
@@ -63,20 +65,26 @@ class ResampledEstimates:
             self,
             values=self.values - sum(other.values for other in others),
             deviations=self.deviations - sum(other.deviations for other in others),
-            unseen_errors=np.abs(self.unseen_errors - sum(other.unseen_errors for other in others)),
-            least_errors=np.zeros(len(self.values)),
+            extra_errors=np.abs(self.extra_errors - sum(other.extra_errors for other in others)),
+            analytic_errors=np.zeros(len(self.values)),
             inverse_sizes=self.inverse_sizes + sum(other.inverse_sizes[::-1] for other in others),
         )
 
     def intervals(self, level: float, lowest: Floats, highest: Floats) -> Estimate[Floats]:
-        """Student intervals, widened above, and cut to the range that each figure can take."""
+        """Student intervals, widened above, and cut to the range that each figure can take.
+
+        Near 0, the standard error of an information shrinks with the estimate, so an unlucky study
+        would rule out the truth. The square root of the information has a constant variance, of
+        1 / (2 n) for n independent cells. Squaring its interval adds ``quantile**2 / (2 n)`` nats
+        above. Learning ``n_inputs - 1`` slopes from other cells costs as many times 1 / (2 n) more.
+        """
         freedom = self.degrees_of_freedom
         if len(self.deviations):
-            errors = np.hypot(self.deviations.std(axis=0, ddof=1), self.unseen_errors)
-            errors = np.maximum(errors, self.least_errors)
+            errors = np.hypot(self.deviations.std(axis=0, ddof=1), self.extra_errors)
+            errors = np.maximum(errors, self.analytic_errors)
             freedom = 1 / (1 / freedom + 1 / (len(self.deviations) - 1))
         else:
-            errors = np.r_[self.least_errors[:2], np.full(len(self.values) - 2, np.nan)]
+            errors = np.r_[self.analytic_errors[:2], np.full(len(self.values) - 2, np.nan)]
         quantile = stdtrit(freedom, (1 + level) / 2)
         margins = np.tile(quantile * errors, (2, 1))
         margins[:, :2] += (quantile**2 + self.n_inputs - 1) / 2 * self.inverse_sizes * BITS_PER_NAT

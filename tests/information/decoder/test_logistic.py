@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from skcompo.information import ResponseClassifier
-from skcompo.information._decoder.discriminant import _CAUTION, fit_discriminant
+from skcompo.information._decoder.discriminant import _SLOPE_SHRINKAGE, fit_discriminant
 from skcompo.information._decoder.logistic import class_sums, fit_logistic
 
 
@@ -90,7 +90,7 @@ def test_the_screen_is_linear_discriminant_analysis():
     (coef,) = fit_discriminant(design, np.ones(4), train[None], sums, 1e-12)
     rival = LinearDiscriminantAnalysis(solver="lsqr").fit(design[1:, train].T, codes[train])
     expected = rival.predict_proba(design[1:].T)
-    assert_allclose(softmax(design.T @ coef.T / _CAUTION, axis=1), expected, atol=1e-8)
+    assert_allclose(softmax(design.T @ coef.T / _SLOPE_SHRINKAGE, axis=1), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("n_cells", [400, 12_000])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
@@ -17,6 +18,7 @@ from skcompo import ChannelCapacity
 from skcompo.datasets import make_dose_response
 from skcompo.information import (
     ColumnBasis,
+    DwellTimes,
     GaussianPerInput,
     LaggedCovariances,
     Logarithms,
@@ -163,3 +165,23 @@ def test_only_skewed_positive_columns_are_logged():
     assert_allclose(features[:, 1:], X[:, 1:])
     assert np.median(np.abs(features[:, :1] - normal)) < 1e-12
     assert Logarithms().fit_transform(X[:, 1:]).shape == (500, 0)
+
+
+def test_dwell_times_count_the_stretches_on_each_side():
+    is_high = np.random.default_rng(0).random((50, 16)).cumsum(axis=1) % 5 > 2.5
+    features = DwellTimes().fit_transform(3.0 * is_high - 7)
+    expected = [
+        sliding_window_view(state, length, axis=1).all(axis=2).sum(axis=1)
+        for state in (is_high, ~is_high)
+        for length in (1, 2, 3, 4, 6, 8)
+    ]
+    assert_allclose(features[:, :12], np.transpose(expected), atol=0.05)
+
+
+def test_few_wells_seldom_make_a_view_look_useful():
+    well, n_lucky = np.arange(360) // 30, 0
+    for generator in map(np.random.default_rng, range(12)):
+        drifts = generator.normal(0, 0.3, (12, 20)).cumsum(axis=1)
+        model = ChannelCapacity().fit(generator.normal(drifts[well]), well % 4, well)
+        n_lucky += model.estimator_.view_weights_["linear"] == 0
+    assert n_lucky <= 2

@@ -179,3 +179,12 @@ def test_interpolation_does_not_bring_the_future_into_a_curve(same_cells):
     assert max(*curve.point.value[:3], *curve.series.value[:3]) < 0.02
     assert curve.series.value[3] > 0.98
     assert curve.point_n_cells[2] == (600 if same_cells else np.isfinite(X[:, 2]).sum())
+
+
+def test_a_long_curve_draws_no_line_through_a_sudden_rise():
+    """Frame 4 is the middle of the first stretch, and has half of its rise, in bits and in PCD."""
+    y = np.arange(2000) % 2
+    reveals = np.random.default_rng(0).integers(4, 6, 2000)[:, None] == np.arange(33)
+    X = np.random.default_rng(1).normal(20 * reveals * (2 * y[:, None] - 1))
+    curve = capacity_curve(ChannelCapacity(ResponseClassifier(basis="linear")), X, y)
+    assert_allclose(curve.series.value[2:8], [0, 0, 0.5, 1, 1, 1], atol=0.06)

@@ -9,8 +9,8 @@ from sklearn.utils import Tags
 
 from skcompo._utils.storage import Stored
 from skcompo._utils.typing import Floats, Integers, Table
-from skcompo.information._blocks import fast_precision
 from skcompo.information._bound import normalise
+from skcompo.information._chunks import fast_precision
 from skcompo.information._decoder.expansion import LogScale, Standardisation
 
 # Standardised values are cut off here, so that no outlier among new cells can overflow a square.

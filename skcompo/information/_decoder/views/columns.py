@@ -19,7 +19,9 @@ _FALSE_ALARM_RATE = 0.002
 _MOST_COLUMNS_TO_PAIR = 200
 # It reads at most about this many cells. With more, idle columns cost next to nothing anyway.
 _MOST_CELLS_TO_SCREEN = 4000
-# It compares this many cosines of each column's ranks, which see its level, spread and skew.
+# A screen that keeps a larger share of the columns removes too little noise to be worth its fits.
+_MOST_SHARE_KEPT = 0.5
+# The screen compares this many cosines of the ranks, which see level, spread and skew.
 _SCREEN_WAVES = 3
 
 
@@ -160,10 +162,10 @@ def _informative_columns(X: Floats, codes: Integers) -> Integers:
     statistics = (between / (np.mean(waves**2, axis=2) + 1e-12)).sum(axis=0)
     # A column's cosines are slightly correlated, so this is a threshold and not an exact test.
     kept = statistics > chdtri(_SCREEN_WAVES * (len(counts) - 1), _FALSE_ALARM_RATE / n_columns)
-    if 2 < n_columns <= _MOST_COLUMNS_TO_PAIR and kept.mean() <= 0.5:
+    if 2 < n_columns <= _MOST_COLUMNS_TO_PAIR and kept.mean() <= _MOST_SHARE_KEPT:
         kept |= _differ_in_pairs(waves[0], starts)
     kept[statistics.argmax()] |= not kept.any()
-    return np.flatnonzero(kept & (kept.mean() <= 0.5))
+    return np.flatnonzero(kept & (kept.mean() <= _MOST_SHARE_KEPT))
 
 
 def _rank_positions(columns: Floats) -> Floats:

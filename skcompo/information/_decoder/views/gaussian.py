@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from skcompo._utils.typing import Floats, Integers, Table
-from skcompo.information._blocks import map_blocks
+from skcompo.information._chunks import map_chunks
 from skcompo.information._decoder.expansion import LogScale, Standardisation, principal_axes
 from skcompo.information._decoder.views.base import MAX_STANDARD_VALUE, LikelihoodView
 
@@ -76,20 +76,20 @@ class GaussianPerInput(LikelihoodView):
         columns = self._standardisation.apply(self._log_scale.apply(columns))
         components = self._axes @ columns.clip(-MAX_STANDARD_VALUE, MAX_STANDARD_VALUE)
 
-        def squared_distances(block: slice) -> Floats:
-            whitened = self._whiteners @ components[:, block]
+        def squared_distances(chunk: slice) -> Floats:
+            whitened = self._whiteners @ components[:, chunk]
             whitened -= self._centres[..., None]
             return np.asarray(np.einsum("ijk,ijk->ik", whitened, whitened))
 
-        distances = np.hstack(map_blocks(squared_distances, columns.shape[1], self._centres.size))
+        distances = np.hstack(map_chunks(squared_distances, columns.shape[1], self._centres.size))
         return (-distances / 2 - self._log_volumes[:, None]).T
 
 
 def shrink_eigenvalues(variances: Floats, counts: Integers | Floats) -> Floats:
     """Replace the eigenvalues that sampling alone could have spread out by their mean.
 
-    ``variances`` has a row of rising eigenvalues for each covariance, from ``counts`` cells. From the
-    largest down, one is kept while it exceeds the edge of the Marchenko-Pastur law for the rest.
+    ``variances`` has a row of rising eigenvalues for each covariance, from ``counts`` cells. From
+    the largest down, one is kept if it exceeds the edge of the Marchenko-Pastur law for the rest.
     """
     n_dimensions = variances.shape[1]
     running_means = np.cumsum(variances, axis=1) / np.arange(1, n_dimensions + 1)

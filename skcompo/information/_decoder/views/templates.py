@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
 
 from skcompo._utils.typing import Floats, Table
-from skcompo.information._blocks import map_blocks
+from skcompo.information._chunks import map_chunks
 from skcompo.information._decoder.views.base import LikelihoodView, TrackView
 from skcompo.information._decoder.views.gaussian import shrink_eigenvalues
 
@@ -21,6 +21,8 @@ _N_ROUNDS = 7
 _RISE_SMOOTHING = 1.5
 # This many flat tracks join each average, to steady the ends of a template, which few cells reach.
 _PRIOR_CELLS = 2.0
+# The probabilities of the shifts are smoothed over this many frames, since each has few cells.
+_SHIFT_SMOOTHING = 1.0
 # The share of probability spread over all shifts, so that none is ruled out.
 _UNIFORM_SHARE = 0.05
 # The least noise variance, as a share of a marker's, which keeps noiseless tracks finite.
@@ -92,13 +94,13 @@ class ShiftedTemplates(LikelihoodView, TrackView):
         squares = np.einsum("ijk,ijk->k", self._precisions.astype(tracks.dtype) @ tracks, tracks)
         tracks = tracks.reshape(-1, tracks.shape[2])
 
-        def sum_over_shifts(block: slice) -> Floats:
-            log_joint = self._log_joint(tracks[:, block])
+        def sum_over_shifts(chunk: slice) -> Floats:
+            log_joint = self._log_joint(tracks[:, chunk])
             top = log_joint.max(axis=1)
             log_joint -= top[:, None]
             return np.asarray(top + np.log(np.exp(log_joint, out=log_joint).sum(axis=1)))
 
-        sums = np.hstack(map_blocks(sum_over_shifts, tracks.shape[1], self._log_priors.size))
+        sums = np.hstack(map_chunks(sum_over_shifts, tracks.shape[1], self._log_priors.size))
         variances = self._variances[:, None]
         return (sums - (squares / variances + len(tracks) * np.log(variances)) / 2).T
 
@@ -167,7 +169,7 @@ class ShiftedTemplates(LikelihoodView, TrackView):
         explained = left.mT @ right
         self._fit_noise((scatters - explained - explained.mT) / n_cells, n_cells)
         shares = counts / n_cells
-        shares[:, :-1] = gaussian_filter1d(shares[:, :-1], 1.0, axis=1)
+        shares[:, :-1] = gaussian_filter1d(shares[:, :-1], _SHIFT_SMOOTHING, axis=1)
         self._log_priors = np.log((1 - _UNIFORM_SHARE) * shares + _UNIFORM_SHARE / (n_shifts + 1))
 
     def _fit_noise(self, covariances: Floats, n_cells: float) -> None:

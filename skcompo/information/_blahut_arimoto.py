@@ -11,15 +11,15 @@ of any EM algorithm. Scandinavian Journal of Statistics 35, 335-353.
 import numpy as np
 
 from skcompo._utils.typing import Floats
-from skcompo.information._blocks import fast_precision
 from skcompo.information._bound import ScoredCells
+from skcompo.information._chunks import fast_precision
 
 # Keeps the logarithm of a vanishing probability finite.
 _TINY = 1e-18
 # Smaller likelihood ratios make no difference, and would slow single precision down.
 _LOWEST_LOG_RATIO = -40.0
-# The search has converged after this many quiet rounds, which span one extrapolation.
-_QUIET_ROUNDS = 3
+# The search has converged after this many rounds without a gain, which span one extrapolation.
+_ROUNDS_WITHOUT_GAIN = 3
 # An input whose probability still grows by a share g a round has about this times g² nats to add.
 _GAIN_PER_SQUARED_GROWTH = 25.0
 # A jump changes a log probability by at most 1, and after this many rounds by ever less, so that
@@ -29,11 +29,21 @@ _ROUNDS_OF_FULL_JUMPS = 60
 _LEAST_PROBABILITY_TO_LOWER = 1e-5
 
 
-def alternate(cells: ScoredCells, tol: float, max_iter: int) -> tuple[float, Floats, int, bool]:
+def blahut_arimoto(
+    cells: ScoredCells, tol: float, max_iter: int
+) -> tuple[float, Floats, int, bool]:
     """Alternate between the best distribution for the posteriors, and Bayes' rule for that.
 
-    It starts from the observed frequencies. With a positive ``tol``, in nats, every third round
-    starts from a point extrapolated from the rounds before, which reaches the same limit sooner.
+    It starts from the observed frequencies of the inputs.
+
+    Parameters
+    ----------
+    cells : ScoredCells
+    tol : float
+        The search ends at a gain under this many nats. Every third round then starts from a point
+        extrapolated from the rounds before, which reaches the same limit sooner. With 0, exactly
+        ``max_iter`` plain rounds are run, as in SLEMI.
+    max_iter : int
 
     Returns
     -------
@@ -53,7 +63,7 @@ def alternate(cells: ScoredCells, tol: float, max_iter: int) -> tuple[float, Flo
     counts = np.bincount(cells.codes)
     starts = np.cumsum(counts) - counts
 
-    p, value, n_quiet = counts / counts.sum(), -np.inf, 0
+    p, value, n_stalled = counts / counts.sum(), -np.inf, 0
     history = np.empty((3, len(p)))
     for n_iter in range(1, max_iter + 1):
         log_mixtures = np.log((p + _TINY).astype(ratios.dtype) @ ratios)
@@ -65,9 +75,9 @@ def alternate(cells: ScoredCells, tol: float, max_iter: int) -> tuple[float, Flo
         previous, value, p = value, np.log(total), (p + _TINY) * growth / total
         if tol == 0:
             continue
-        to_come = _GAIN_PER_SQUARED_GROWTH * max(growth.max() / total - 1, 0) ** 2
-        n_quiet = n_quiet + 1 if abs(value - previous) < tol and to_come < tol else 0
-        if n_quiet == _QUIET_ROUNDS:
+        remaining_gain = _GAIN_PER_SQUARED_GROWTH * max(growth.max() / total - 1, 0) ** 2
+        n_stalled = n_stalled + 1 if abs(value - previous) < tol and remaining_gain < tol else 0
+        if n_stalled == _ROUNDS_WITHOUT_GAIN:
             return value, p, n_iter, True
         history[(n_iter - 1) % 3] = np.log(p + _TINY)
         if n_iter % 3 == 0 and n_iter < max_iter:

@@ -1,7 +1,7 @@
-"""Arithmetic on many cells, a block of cells at a time.
+"""Arithmetic on many cells, a chunk of cells at a time.
 
-The intermediate arrays of a block fit in the processor's cache, so NumPy runs faster on blocks
-than on whole tables, and needs little memory. Blocks depend only on the size of the input and are
+The intermediate arrays of a chunk fit in the processor's cache, so NumPy runs faster on chunks
+than on whole tables, and needs little memory. Chunks depend only on the size of the input and are
 combined in order, so results are the same on any number of threads.
 """
 
@@ -20,10 +20,10 @@ from skcompo._utils.typing import Floats
 
 Result = TypeVar("Result")
 
-# The entries of a block's largest intermediate array, which then takes about a megabyte.
-_BLOCK_ENTRIES = 200_000
-# In a narrower block, a matrix product would spend its time reading the other factor.
-_FEWEST_CELLS_IN_A_BLOCK = 128
+# The entries of a chunk's largest intermediate array, which then takes about a megabyte.
+_CHUNK_ENTRIES = 200_000
+# In a narrower chunk, a matrix product would spend its time reading the other factor.
+_FEWEST_CELLS_IN_A_CHUNK = 128
 # Below this many entries the time goes into calling NumPy, and single precision would save none.
 _FEWEST_ENTRIES_FOR_SINGLE_PRECISION = 40_000
 
@@ -36,8 +36,8 @@ def fast_precision(n_entries: int) -> type[np.floating[Any]]:
 
 
 @contextmanager
-def block_threads(n_jobs: int | None) -> Iterator[None]:
-    """Share the blocks of this thread's work among ``n_jobs`` threads.
+def chunk_threads(n_jobs: int | None) -> Iterator[None]:
+    """Share the chunks of this thread's work among ``n_jobs`` threads.
 
     One pass over the cells takes a few milliseconds, which is less than joblib needs to hand out
     a round of tasks. So these threads are our own, and wait between passes.
@@ -54,46 +54,46 @@ def block_threads(n_jobs: int | None) -> Iterator[None]:
             _THREADS.reset(token)
 
 
-def map_blocks(
+def map_chunks(
     function: Callable[[slice], Result], n_cells: int, entries_per_cell: int
 ) -> list[Result]:
-    """Call ``function`` with the slice of each block of cells, and list the results in order.
+    """Call ``function`` with the slice of each chunk of cells, and list the results in order.
 
     ``entries_per_cell`` is the height of the largest array that the function makes.
     """
-    n_blocks = ceil(n_cells * entries_per_cell / _BLOCK_ENTRIES)
-    if n_blocks <= 1:
+    n_chunks = ceil(n_cells * entries_per_cell / _CHUNK_ENTRIES)
+    if n_chunks <= 1:
         return [function(slice(0, n_cells))]
-    n_blocks += n_blocks % 2  # So that two threads finish together.
-    size = max(ceil(n_cells / n_blocks), _FEWEST_CELLS_IN_A_BLOCK)
-    blocks = [slice(start, start + size) for start in range(0, n_cells, size)]
+    n_chunks += n_chunks % 2  # So that two threads finish together.
+    size = max(ceil(n_cells / n_chunks), _FEWEST_CELLS_IN_A_CHUNK)
+    chunks = [slice(start, start + size) for start in range(0, n_cells, size)]
     threads = _THREADS.get()
     if threads is None:
-        return [function(block) for block in blocks]
+        return [function(chunk) for chunk in chunks]
 
-    results: list[Any] = [None] * len(blocks)
-    waiting = iter(list(enumerate(blocks)))
+    results: list[Any] = [None] * len(chunks)
+    waiting = iter(list(enumerate(chunks)))
 
     def work() -> None:
         with one_blas_thread():
-            for position, block in waiting:
-                results[position] = function(block)
+            for position, chunk in waiting:
+                results[position] = function(chunk)
 
     helpers, n_helpers = threads
-    shares = [helpers.submit(work) for _ in range(min(n_helpers, len(blocks) - 1))]
+    shares = [helpers.submit(work) for _ in range(min(n_helpers, len(chunks) - 1))]
     work()
     for share in shares:
         share.result()
     return results
 
 
-def sum_blocks(
+def sum_chunks(
     terms: Callable[[slice], Sequence[Floats]], n_cells: int, entries_per_cell: int
 ) -> list[Floats]:
-    """Add up, in double precision, each of the arrays that ``terms`` returns for a block."""
-    first, *others = map_blocks(terms, n_cells, entries_per_cell)
+    """Add up, in double precision, each of the arrays that ``terms`` returns for a chunk."""
+    first, *others = map_chunks(terms, n_cells, entries_per_cell)
     totals: list[Floats] = [np.asarray(each, dtype=np.float64) for each in first]
-    for block in others:
-        for total, each in zip(totals, block, strict=True):
+    for chunk in others:
+        for total, each in zip(totals, chunk, strict=True):
             total += each
     return totals

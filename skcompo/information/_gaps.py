@@ -12,6 +12,8 @@ NAN_POLICIES = ("omit", "interpolate", "raise", "pass")
 # Messages blame the fewest columns without which this share of the dropped cells would be kept.
 _SHARE_TO_RECOVER = 0.8
 _MOST_COLUMNS_TO_LIST = 6
+# If a smaller share of the values has another in the next column, each cell has its own times.
+_LEAST_SHARE_IN_STEP = 0.1
 
 
 def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
@@ -90,6 +92,23 @@ def check_no_column_is_empty(X: Floats, layout: Layout) -> None:
             f"{name[0].upper()}{name[1:]} of X {verb} nothing but gaps (NaN or inf). "
             f"Drop {pronoun}."
         )
+
+
+def check_times_are_shared(X: Floats, layout: Layout) -> None:
+    """Refuse a pivot of cells with their own time stamps, which is nearly all gaps.
+
+    The filled tracks would show when each well was measured, and that can follow the stimulus.
+    """
+    for columns in layout.series() if layout.times is not None else []:
+        is_known = np.isfinite(X[:, columns])
+        columns, is_known = columns[is_known.any(axis=0)], is_known[:, is_known.any(axis=0)]
+        n_followed = np.sum(is_known[:, :-1] & is_known[:, 1:])
+        if n_followed < _LEAST_SHARE_IN_STEP * is_known[:, :-1].sum():
+            raise ValueError(
+                "The cells were measured at different times: hardly any has values in two "
+                f"successive columns, as in {_name_columns(columns[:2], layout)}. Pivot on the "
+                "frame number, or round the times so that all cells share them."
+            )
 
 
 def warn_if_dropped(cells: Cells, is_dropped: Booleans, nan_policy: str) -> None:

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from skcompo._utils.checks import check_columns_are_named, check_distinct_labels
 from skcompo._utils.columns import find_columns
-from skcompo._utils.labels import as_times, encode_labels, fill_masked, is_missing, show_label
+from skcompo._utils.labels import (
+    as_objects,
+    as_times,
+    encode_labels,
+    fill_masked,
+    is_missing,
+    show_label,
+)
 from skcompo._utils.storage import stored_record
 from skcompo._utils.tables import (
     as_table,
@@ -18,7 +25,7 @@ from skcompo._utils.tables import (
     take_column,
     to_dense,
 )
-from skcompo._utils.times import read_column_times
+from skcompo._utils.times import read_column_times, read_times
 from skcompo._utils.typing import Floats, Integers, Table
 
 # Whole numbers with up to this many levels are always read as categories, and with more than the
@@ -76,8 +83,13 @@ class Layout:
     def find(self, selection: Any, what: str) -> Integers:
         """The positions of the columns that the argument ``what`` selects.
 
-        Of an array of tracks it selects markers, each with all its times.
+        Of an array of tracks it selects markers, each with all its times. A slice between times
+        runs along time, even if the columns are in another order.
         """
+        if isinstance(selection, slice) and self.names is not None:
+            order = _order_for_slice(selection, self.names)
+            names = [self.names[position] for position in order]
+            return order[find_columns(selection, names, self.n_columns, what)]
         if self.cell_shape is None:
             return find_columns(selection, self.names, self.n_columns, what)
         grid = np.arange(self.n_columns).reshape(self.cell_shape)
@@ -187,6 +199,20 @@ def read_table(
     for position, levels in zip(layout.side, layout.levels, strict=True):
         blocks.append(_encode(_side_values(take_column(X, position), position, layout), levels))
     return np.hstack(blocks) if len(layout.side) else blocks[0], layout
+
+
+def _order_for_slice(selection: slice, names: list[Any]) -> Integers:
+    """The columns, with those of each marker put in order of time if the slice ends at a label.
+
+    A pivot sorts "t120" before "t15", and a slice up to "t15" must not include it.
+    """
+    order = np.arange(len(names))
+    if selection.start in names or selection.stop in names:
+        stems, times = read_times(as_objects(names))
+        for stem in {stems[position] for position in np.flatnonzero(~np.isnan(times))}:
+            own = np.flatnonzero([each == stem for each in stems] & ~np.isnan(times))
+            order[own] = own[np.argsort(times[own], kind="stable")]
+    return order
 
 
 def _check_same_shape(

@@ -16,6 +16,7 @@ from skcompo.information._estimate import CapacityEstimate
 from skcompo.information._gap_matching import match_gaps
 from skcompo.information._gaps import (
     check_no_column_is_empty,
+    check_times_are_shared,
     explain_gaps,
     interpolate_gaps,
     usable_rows,
@@ -144,6 +145,7 @@ def read_study(
     if (is_copy := cells.find_copies()).any():
         cells = cells.take(np.flatnonzero(~is_copy))
     if params.nan_policy == "interpolate" and not np.isfinite(cells.X).all():
+        check_times_are_shared(cells.X, cells.layout)
         cells = match_gaps(cells, params.seed)
     return CapacityStudy(params, cells, dose_order(cells.classes, y), n_rows)
 

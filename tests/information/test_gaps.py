@@ -123,3 +123,14 @@ def test_lost_frames_cost_the_real_studies_little(read_table):
     table = read_table("erk")
     model = interpolating().fit(table.filter(regex=r"^t\d"), table["dose"], groups=table["fov"])
     assert model.n_cells_.sum() == len(table)
+
+
+def test_cells_with_their_own_time_stamps_are_refused():
+    cells, frames = np.indices(NOISE.shape).reshape(2, -1)
+    table = pd.DataFrame({"cell": cells, "time": frames + cells // 50 / 16, "value": NOISE.ravel()})
+    with pytest.raises(ValueError, match=r"different times.* 0\.0625\. Pivot on the frame number"):
+        interpolating().fit(table.pivot(index="cell", columns="time", values="value"), Y)
+    half_lost = np.where(CHANCE < 0.5, np.nan, NOISE)
+    half_lost[:, 1::2] = np.nan  # Columns without any value say nothing about the times.
+    half_lost[:, 0] = NOISE[:, 0]
+    assert interpolating().fit(half_lost, Y).capacity_ < 0.02

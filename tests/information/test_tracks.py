@@ -76,3 +76,17 @@ def test_mistakes_with_an_array_of_tracks_are_named():
     broken[3, 7, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 3, column \[:, 7, 1\]"):
         ChannelCapacity(nan_policy="raise").fit(broken, Y)
+
+
+def test_a_slice_of_text_times_runs_along_time():
+    values = np.random.default_rng(0).normal(5 * (Y[:, None] > 1) * [0, 1, 0, 0])
+    pivoted = pd.DataFrame(values, columns=["t0", "t120", "t15", "t5"])
+    in_order = pivoted[["t0", "t5", "t15", "t120"]]
+    found, expected = (
+        compare_responses(SLEMI, each, Y, slice("t5", None), slice(None, "t15"), n_resamples=2)
+        for each in (pivoted, in_order)
+    )
+    assert found.second.capacity.value < 0.1 < 0.9 < found.first.capacity.value
+    assert found.capacity_difference.value == pytest.approx(expected.capacity_difference.value)
+    by_position = compare_responses(SLEMI, pivoted, Y, slice(0, 2), "t0", n_resamples=2)
+    assert by_position.first.capacity.value > 0.9

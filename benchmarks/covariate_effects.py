@@ -58,10 +58,10 @@ def log_ratio_regression(study):
 def ancom_bc(study):
     from skbio.stats.composition import ancombc
 
-    result = ancombc(*split(study), "pH + site")
+    result = ancombc(*split(study), "pH + site").result
     estimates, errors = (
         result[column].unstack().loc[split(study)[0].columns, ["pH", "site"]].to_numpy().T
-        for column in ("Log2(FC)", "SE")
+        for column in ("Log(FC)", "SE")
     )
     return as_effects(estimates, errors, np.inf)
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from benchmarks.common import read_table, write_table
-from skcompo import CompositionalMaxEnt
+from skcompo import CompositionalMaxEnt, LogitNormalCompositional
 from skcompo.exceptions import PoorFitWarning
 from tests.density import references
 
@@ -18,7 +18,7 @@ def moment_rows():
     tables["Dirichlet(1.5)"] = np.random.default_rng(0).dirichlet(np.full(50, 1.5), 500)
     for name, amounts in tables.items():
         shares = amounts / amounts.sum(axis=1, keepdims=True)
-        models = CompositionalMaxEnt(method="pseudolikelihood"), CompositionalMaxEnt()
+        models = CompositionalMaxEnt(method="pseudolikelihood"), CompositionalMaxEnt(power=1)
         theirs, ours = (
             model.fit(shares).sample(size, random_state=0)
             for model, size in zip(models, (500, 20_000), strict=True)
@@ -35,6 +35,15 @@ def moment_rows():
             f"{errors[1]:.2f}",
             f"{spreads.min():.2f} to {spreads.max():.2f}",
         )
+
+
+def zero_rows():
+    for name in "amgut", "oaks", "mite":
+        counts = read_table(name).to_numpy()
+        depths = np.tile(counts.sum(axis=1), 10)
+        models = CompositionalMaxEnt(), LogitNormalCompositional()
+        tables = counts, *(each.fit(counts).sample(depth=depths, random_state=0) for each in models)
+        yield name, *(f"{np.mean(table == 0):.1%}" for table in tables)
 
 
 def partition_error(n_parts, sign, rng):
@@ -66,14 +75,21 @@ if __name__ == "__main__":
             "table",
             "size",
             "pseudolikelihood: mean error",
-            "default: method",
+            "`power=1`: method",
             "mean error",
             "SD ratio",
         ],
         list(moment_rows()),
         "The worst part's error in the mean, in SDs of the data, and the range of the model's SD "
-        "over the data's. From 20,000 draws of the default and 500 of the pseudolikelihood, whose "
+        "over the data's. From 20,000 draws at `power=1` and 500 of the pseudolikelihood, whose "
         "errors below 0.15 are sampling noise.",
+    )
+    write_table(
+        "density_zeros",
+        ["table", "data", "max-ent", "logit-normal"],
+        list(zero_rows()),
+        "The share of zeros in real counts, and in counts that each default model simulates at "
+        "the same depths.",
     )
     write_table(
         "density_partition",

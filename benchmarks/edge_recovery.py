@@ -1,116 +1,142 @@
-"""How well is a known network recovered, against the lasso methods on centred log-ratios?
+"""How well is a known network recovered, beside the tools that users know?
 
-Run as ``python -m benchmarks.edge_recovery``. It takes several minutes.
+Run as ``python -m benchmarks.edge_recovery [studies] [generators]``. Each takes several minutes.
 """
 
-import warnings
+import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
-from sklearn.covariance import GraphicalLassoCV
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import lasso_path
-from sklearn.metrics import average_precision_score
+import pandas as pd
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import scale
 
+from benchmarks import rivals, studies
 from benchmarks.common import write_table
+from benchmarks.studies import Simulation, average_precision, pairs_of
 from skcompo import CompositionalMaxEnt, LogitNormalCompositional
 from skcompo.datasets import make_logit_normal, make_maxent
-from skcompo.exceptions import PoorFitWarning
-from skcompo.preprocessing import CLR, ZeroReplacer
 
-N_SAMPLES, N_PARTS, DEPTH, N_DRAWS = 200, 40, 2000, 5
-ALPHAS = np.geomspace(0.4, 0.025, 9)
-FOLDS = KFold(5, shuffle=True, random_state=0)
-GRAPHS = ["band", "cluster", "scale_free", "random"]
+N_DRAWS = 5
+DENSITIES = CompositionalMaxEnt, LogitNormalCompositional
+GRAPHS = "band", "cluster", "scale_free", "random"
 TRUTHS = {
-    "max-ent, near the boundary": (make_maxent, 1.0),
-    "max-ent, interior": (make_maxent, 0.3),
-    "logit-normal, long tails": (make_logit_normal, 1.5),
-    "logit-normal, short tails": (make_logit_normal, 0.5),
+    "`make_maxent`, near the boundary": (make_maxent, 1.0),
+    "`make_maxent`, interior": (make_maxent, 0.3),
+    "`make_logit_normal`, long tails": (make_logit_normal, 1.5),
+    "`make_logit_normal`, short tails": (make_logit_normal, 0.5),
 }
 
 
-def ours(shares):
-    """The model and the penalty with the best held-out score."""
-    models = [CompositionalMaxEnt(l1_ratio=1), LogitNormalCompositional(l1_ratio=1)]
-    grid = {"density": models, "density__alpha": ALPHAS}
-    search = GridSearchCV(Pipeline([("density", models[0])]), grid, cv=FOLDS, error_score="raise")
-    return search.fit(shares).best_estimator_[-1]
+def near_the_boundary(seed):
+    truth = make_maxent(200, 40, spread=1.0, depth=2000, random_state=seed)
+    return Simulation(truth.data, truth.network)
 
 
-def neighbourhood_paths(Z):
-    """Each column's lasso on the others: ``[k, :, j]`` predicts column j at ``ALPHAS[k]``."""
-    paths = np.zeros((len(ALPHAS), N_PARTS, N_PARTS))
-    for j in range(N_PARTS):
-        others = np.arange(N_PARTS) != j
-        paths[:, others, j] = lasso_path(Z[:, others], Z[:, j], alphas=ALPHAS)[1].T
-    return paths
+STUDIES = {
+    "deep counts": partial(studies.linked_counts, "deep"),
+    "shallow counts": partial(studies.linked_counts, "shallow"),
+    "sparse counts": partial(studies.linked_counts, "sparse"),
+    "counts of gamma amounts": partial(studies.linked_counts, "gamma"),
+    "counts with true absences": partial(studies.linked_counts, "absent"),
+    "`make_maxent` counts": near_the_boundary,
+    "two libraries": studies.two_libraries,
+    "pH and site as covariates": studies.confounded,
+    "measurements, uneven spreads": studies.uneven_spreads,
+}
 
 
-def neighbourhood_lasso(Z):
-    """SpiecEasi's default method, with the penalty that has the least held-out squared error."""
-    errors = sum(
-        np.sum((Z[test] - Z[test] @ neighbourhood_paths(Z[train])) ** 2, axis=(1, 2))
-        for train, test in FOLDS.split(Z)
-    )
-    paths = np.abs(neighbourhood_paths(Z))
-    networks = np.maximum(paths, paths.transpose(0, 2, 1))
-    return networks[errors.argmin()], networks
+def best_of(path, truth):
+    return max(average_precision(estimate, truth) for estimate in path)
 
 
-def graphical_lasso(Z):
-    return GraphicalLassoCV(alphas=ALPHAS, cv=FOLDS).fit(Z).precision_
+def measure_study(study):
+    """The default's share of true edges and count of false ones; then each method's precision."""
+    default = CompositionalMaxEnt(l1_ratio=1, **study.settings).fit(study.table)
+    listed, is_edge = pairs_of(default.partial_correlations_) != 0, pairs_of(study.network) != 0
+    paths = [
+        [
+            density(alpha, l1_ratio=1, **study.settings).fit(study.table).partial_correlations_
+            for alpha in rivals.ALPHAS[::2]
+        ]
+        for density in DENSITIES
+    ]
+    frame, covariates = pd.DataFrame(study.table), study.settings.get("covariates", [])
+    table, design = frame.drop(columns=covariates).to_numpy(), None
+    if covariates:
+        design = pd.get_dummies(frame[covariates], drop_first=True).to_numpy(float)
+    paths += [
+        rivals.neighbourhood_lasso(table),
+        rivals.clr_graphical_lasso(table),
+        rivals.latent_correlations(table),
+    ]
+    scores = [best_of(path, study.network) for path in paths] + [np.nan]
+    if table.dtype.kind == "i":
+        path = rivals.pln_network(table, design, study.settings.get("blocks"))
+        scores[-1] = best_of(path, study.network)
+    return listed[is_edge].mean(), listed[~is_edge].sum(), *scores
 
 
-def measure(make, spread, graph, depth, seed):
-    truth = make(N_SAMPLES, N_PARTS, graph=graph, spread=spread, depth=depth, random_state=seed)
-    pairs = np.triu_indices(N_PARTS, k=1)
-
-    def precision(network):
-        return average_precision_score(truth.adjacency[pairs], np.abs(network[pairs]))
-
-    shares = ZeroReplacer().fit_transform(truth.data)
-    Z, density = scale(CLR().fit_transform(shares)), ours(shares)
-    with warnings.catch_warnings():
-        # Centred log-ratios are singular, which scikit-learn's solvers remark on.
-        warnings.simplefilter("ignore", (ConvergenceWarning, RuntimeWarning))
-        tuned, path = neighbourhood_lasso(Z)
-        rivals = precision(tuned), precision(graphical_lasso(Z)), max(map(precision, path))
-    return isinstance(density, CompositionalMaxEnt), precision(density.couplings_), *rivals
-
-
-def main():
-    warnings.simplefilter("ignore", PoorFitWarning)
+def compare_on_studies():
     rows = []
-    for (name, (make, spread)), depth, graph in product(TRUTHS.items(), [None, DEPTH], GRAPHS):
-        draws = np.array([measure(make, spread, graph, depth, seed) for seed in range(N_DRAWS)])
-        scores = draws[:, 1:].mean(axis=0)
-        lead = scores[0] - scores[1:].max()
-        chosen = f"{draws[:, 0].sum():.0f} of {N_DRAWS}"
-        setting = name, "counts" if depth else "proportions", graph.replace("_", "-")
-        rows.append([*setting, chosen, *(f"{score:.2f}" for score in scores), f"{lead:+.2f}"])
+    for name, simulate in STUDIES.items():
+        results = [measure_study(simulate(seed)) for seed in range(N_DRAWS)]
+        found, n_false, *scores = np.mean(results, axis=0)
+        precisions = ("" if np.isnan(score) else f"{score:.2f}" for score in scores)
+        lead = scores[0] - np.nanmax(scores[2:])
+        rows.append([name, *precisions, f"{lead:+.2f}", f"{found:.0%}, {n_false:.1f}"])
         print(*rows[-1], flush=True)
+    methods = "neighbourhood lasso", "graphical lasso", "latentcor", "pyPLNmodels"
     write_table(
         "edge_recovery",
-        [
-            "truth",
-            "data",
-            "graph",
-            "max-ent chosen",
-            "skcompo",
-            "neighbourhood lasso",
-            "graphical lasso",
-            "neighbourhood lasso, told its best penalty",
-            "lead",
-        ],
+        ["table", "max-ent", "logit-normal", *methods, "lead", "default: found, false"],
         rows,
-        f"Average precision, mean of {N_DRAWS} draws of {N_SAMPLES} samples, {N_PARTS} parts and "
-        f"{N_PARTS} edges; counts have depth {DEPTH:,}. The lead is over the best rival.",
+        f"Average precision, with every method at the best penalty of its path: means of {N_DRAWS} "
+        "draws, of 200 samples, 60 parts and 60 edges (`make_maxent`: 40 and 40; measurements: "
+        "300 samples, 30 and 30). The two lassos are SpiecEasi's methods, on centred log-ratios. "
+        "latentcor is followed by a graphical lasso, as in SPRING. pyPLNmodels is told the "
+        "covariates and each library's depth. The lead is the max-ent's over the best rival. The "
+        "last column is for `CompositionalMaxEnt(l1_ratio=1)`: the share of true edges that it "
+        "lists, and the number of false ones.",
+    )
+
+
+def measure_generator(truth):
+    """With the density and the penalty that have the best held-out score."""
+    grid = {"density": [density(l1_ratio=1) for density in DENSITIES]}
+    search = GridSearchCV(
+        Pipeline([("density", grid["density"][0])]),
+        grid | {"density__alpha": rivals.ALPHAS[::2]},
+        cv=KFold(3, shuffle=True, random_state=0),
+        error_score="raise",
+    )
+    ours = search.fit(truth.data).best_estimator_[-1].partial_correlations_
+    paths = [ours], rivals.neighbourhood_lasso(truth.data), rivals.clr_graphical_lasso(truth.data)
+    return [best_of(path, truth.network) for path in paths]
+
+
+def compare_on_generators():
+    rows = []
+    for (name, (make, spread)), depth in product(TRUTHS.items(), [None, 2000]):
+        truths = (
+            make(200, 40, graph=graph, spread=spread, depth=depth, random_state=seed)
+            for graph, seed in product(GRAPHS, range(N_DRAWS))
+        )
+        scores = np.mean([measure_generator(truth) for truth in truths], axis=0)
+        precisions, lead = (f"{score:.2f}" for score in scores), scores[0] - scores[1:].max()
+        rows.append([name, "counts" if depth else "proportions", *precisions, f"{lead:+.2f}"])
+        print(*rows[-1], flush=True)
+    write_table(
+        "edge_recovery_generators",
+        ["truth", "data", "skcompo", "neighbourhood lasso", "graphical lasso", "lead"],
+        rows,
+        f"Average precision over four kinds of graph, with {N_DRAWS} draws each of 200 samples, 40 "
+        "parts and 40 edges; counts have depth 2,000. skcompo chooses its density and penalty by "
+        "cross-validation. The rivals are told their best penalty.",
     )
 
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or ["studies", "generators"]:
+        {"studies": compare_on_studies, "generators": compare_on_generators}[name]()

@@ -16,7 +16,7 @@ from pathlib import Path
 from time import perf_counter
 
 from benchmarks.common import write_table
-from benchmarks.speed import capacity, densities  # noqa: F401
+from benchmarks.speed import capacity, counts, densities  # noqa: F401
 from benchmarks.speed.case import CASES
 
 HEADERS = {
@@ -29,7 +29,7 @@ HEADERS = {
 def timed(call):
     start = perf_counter()
     result = call()
-    return perf_counter() - start, result
+    return getattr(result, "seconds", perf_counter() - start), result
 
 
 def measure(key):
@@ -37,6 +37,8 @@ def measure(key):
     warnings.simplefilter("ignore", UserWarning)
     case = CASES[key]()
     calls = [case.ours] + ([case.rival] if case.rival else [])
+    if case.warm_up:
+        case.warm_up()
     runs = [timed(case.ours)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak /= 2**30 if sys.platform == "darwin" else 2**20
@@ -74,7 +76,11 @@ def startup_rows():
         return in_new_process("benchmarks.speed.startup", *arguments, **environment)
 
     yield "`import skcompo`, beyond its dependencies", figure("import_time")
-    for kind in "max-ent", "capacity":
+    with tempfile.TemporaryDirectory() as cache:
+        for state in "empty", "filled":
+            seconds = figure("main_command", NUMBA_CACHE_DIR=cache)
+            yield f"`python -m skcompo`, Numba's cache {state}", seconds
+    for kind in "max-ent", "count", "capacity":
         with tempfile.TemporaryDirectory() as cache:
             for state in "empty", "filled":
                 seconds = figure("first_fit", kind, NUMBA_CACHE_DIR=cache)
@@ -91,7 +97,8 @@ def machine():
     lines = details.read_text().splitlines() if details.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     packages = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "scipy", "numba", "scikit-learn", "gglasso")
+        f"{name} {version(name)}"
+        for name in ("numpy", "scipy", "numba", "scikit-learn", "pyPLNmodels")
     )
     processor = names[0] if names else platform.machine()
     return f"{os.cpu_count()} cores of {processor}; Python {platform.python_version()}, {packages}."

@@ -16,6 +16,8 @@ class Case:
     rival_name: str = ""
     # Given both results, says how well they agree.
     remark: Callable[[object, object], str] | None = None
+    # Loads the kernels, for a case that is too long to be repeated.
+    warm_up: Callable[[], object] | None = None
 
 
 # (table, work, input) -> a function that prepares the case, which is not timed.
@@ -36,6 +38,21 @@ def two_cores_against_one(call):
 
 def shape_of(name: str) -> tuple[int, ...]:
     return tuple(int(size.replace(",", "")) for size in name.split(" x "))
+
+
+def count_table(name: str) -> np.ndarray:
+    """Published counts by name, or for "rows x parts" counts with a few factors and long tails.
+
+    The more parts, the sparser: 3,772 of them are 94% zeros.
+    """
+    if " x " not in name:
+        return read_table(name).to_numpy()
+    (n_rows, n_parts), rng = shape_of(name), np.random.default_rng(0)
+    loadings = rng.normal(size=(20, n_parts)) * (rng.random((20, n_parts)) < 0.05)
+    logs = rng.normal(size=(n_rows, 20)) @ loadings + rng.normal(0, 1.5, (n_rows, n_parts))
+    amounts = np.exp(logs + rng.normal(0, 2, n_parts))
+    depths = rng.lognormal(np.log(1000), 0.5, n_rows).astype(int)
+    return rng.multinomial(depths, amounts / amounts.sum(axis=1, keepdims=True))
 
 
 def composition(name: str) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import json
 import re
+import subprocess
 import sys
 from time import perf_counter
 from timeit import repeat
 
 import numpy as np
 
-from benchmarks.speed.case import composition, responses
+from benchmarks.speed.case import composition, count_table, responses
 
 
 def import_time():
@@ -23,11 +24,19 @@ def import_time():
     return f"{perf_counter() - start:.2f} s"
 
 
+def main_command():
+    start = perf_counter()
+    subprocess.run([sys.executable, "-m", "skcompo"], check=True, capture_output=True)
+    return f"{perf_counter() - start:.1f} s"
+
+
 def first_fit(kind):
     import skcompo
 
     if kind == "max-ent":
         model, data = skcompo.CompositionalMaxEnt(), [composition("2,000 x 20")]
+    elif kind == "count":
+        model, data = skcompo.CompositionalMaxEnt(l1_ratio=1), [count_table("200 x 40")]
     else:
         model, data = skcompo.ChannelCapacity(), responses("1,000 x 3 x 4")
     start = perf_counter()

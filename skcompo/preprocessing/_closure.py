@@ -50,7 +50,7 @@ class ZeroReplacer(PartsTransformer):
 
     Each zero is set to δ, and the row's other parts shrink to make room, which keeps the ratios
     between them. Where a row's δs would add up to more than ½, they are scaled down to that.
-    :class:`~skcompo.LogitNormalCompositional` replaces zeros by the same rule.
+    It prepares a table for log-ratios. The densities take zeros as they are.
 
     Parameters
     ----------
@@ -70,6 +70,11 @@ class ZeroReplacer(PartsTransformer):
     ----------
     replacement_ : float or ndarray of shape (n_parts,)
         The δ in use.
+
+    References
+    ----------
+    Martín-Fernández, Barceló-Vidal and Pawlowsky-Glahn (2003). Dealing with zeros and missing
+    values in compositional data sets using nonparametric imputation. Math Geol 35:253.
 
     Examples
     --------

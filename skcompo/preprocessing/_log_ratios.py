@@ -148,6 +148,11 @@ class ILR(_LogRatios):
     basis_ : ndarray of shape (n_parts - 1, n_parts)
         The orthonormal contrasts: the output is ``clr @ basis_.T``.
 
+    References
+    ----------
+    Egozcue, Pawlowsky-Glahn, Mateu-Figueras and Barceló-Vidal (2003). Isometric logratio
+    transformations for compositional data analysis. Math Geol 35:279.
+
     Examples
     --------
     >>> from skcompo.preprocessing import ILR

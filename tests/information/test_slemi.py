@@ -98,3 +98,13 @@ def test_class_weights_follow_their_inputs_into_each_pair():
     )
     assert weighted[1, 2] == pytest.approx(plain[1, 2])
     assert weighted[0, 1] != pytest.approx(plain[0, 1], abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_separable_inputs_with_wild_outliers_converge(seed):
+    y, normals = np.arange(60) % 3, np.random.default_rng(seed).normal(size=(60, 26))
+    X = np.c_[np.exp(5 * normals), normals > 1]
+    with pytest.warns(UserWarning, match="has only 20 cells") as caught:
+        model = ChannelCapacity(method="slemi").fit(X, y)
+    assert len(caught) == 1
+    assert model.capacity_ == pytest.approx(np.log2(3), abs=0.01)

@@ -12,6 +12,7 @@ from skcompo.information._decoder.solver import (
     EXACT_TOLERANCE,
     JITTER,
     MAX_LOG_ODDS,
+    STEPS_OF_A_HARD_FIT,
     is_time_to_renew,
     minimise,
 )
@@ -21,6 +22,8 @@ from skcompo.information._decoder.solver import (
 _HESSIAN_CELLS, _HESSIAN_CELLS_PER_CLASS = 1600, 20
 # It takes as many coefficients as cost the arithmetic of this many steps, within this range.
 _STEPS_PER_HESSIAN, _EXACT_COEFFICIENTS = 8, (120, 270)
+# A hard fit hardly converges unless more of its Hessian is whole.
+_EXACT_COEFFICIENTS_IF_HARD = 600
 
 
 class LogisticFit(NamedTuple):
@@ -110,9 +113,7 @@ class _FoldLoss:
         self.cells_per_sample = training.sum() / len(training) / sample.shape[1]
         step_cost = training.size * n_classes * (2 * len(design) + 100)
         affordable = np.sqrt(_STEPS_PER_HESSIAN * step_cost / sample.shape[1])
-        n_coefficients = int(np.clip(affordable, *_EXACT_COEFFICIENTS))
-        self.n_exact = min(len(design), max(n_coefficients // n_classes, 1))
-        self.variances = np.mean(sample[self.n_exact :] ** 2, axis=1)
+        self._size_hessian(int(np.clip(affordable, *_EXACT_COEFFICIENTS)))
 
     def evaluate(self, points: Floats, folds: Integers) -> tuple[Floats, Floats]:
         """The losses and gradients of these folds, at flattened coefficients."""
@@ -140,6 +141,8 @@ class _FoldLoss:
     def update_preconditioner(self, folds: Integers, moved: Booleans) -> None:
         """Called after each step. All folds share one Hessian, taken at their mean."""
         if moved.any():
+            if self.n_steps == STEPS_OF_A_HARD_FIT:
+                self._size_hessian(_EXACT_COEFFICIENTS_IF_HARD)
             if is_time_to_renew(self.n_steps):
                 self._factorise(self.last_coef[moved].mean(axis=0))
             self.n_steps += 1
@@ -158,6 +161,10 @@ class _FoldLoss:
         rest = self.class_axes @ (self.class_axes.T @ vectors[..., n_exact:] / self.curvatures)
         joined = np.concatenate([leading.reshape(len(folds), m, n_exact), rest], axis=2)
         return joined.reshape(len(folds), -1)
+
+    def _size_hessian(self, n_coefficients: int) -> None:
+        self.n_exact = min(len(self.design), max(n_coefficients // self.n_classes, 1))
+        self.variances = np.mean(self.sample[self.n_exact :] ** 2, axis=1)
 
     def _factorise(self, coef: Floats) -> None:
         m, n_exact, sample = self.n_classes, self.n_exact, self.sample

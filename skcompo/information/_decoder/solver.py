@@ -23,9 +23,12 @@ EXACT_TOLERANCE = 1e-10
 MAX_LOG_ODDS = 30.0
 # Added to a Hessian's diagonal, as a share of it, so that rounding leaves it positive definite.
 JITTER = 1e-5
+# A fit that takes this many steps has nearly separable classes, and a Hessian that keeps changing.
+STEPS_OF_A_HARD_FIT = 28
 
 _MAX_STEPS = 1000
-_STEPS_THAT_RENEW = (0, 4, 12, 28, 60, 124, 252, 508)
+# The Hessian is computed at these steps, and in a hard fit again after every few.
+_STEPS_THAT_RENEW, _STEPS_BETWEEN_RENEWALS = (0, 4, 12), 4
 # In single precision a fit ends at this gain, in nats a cell. Its last step then fixes six digits.
 _SINGLE_PRECISION_TOLERANCE = 1e-8
 # It is given up after this many steps, or if a coefficient this large makes the log odds cancel.
@@ -72,5 +75,7 @@ def minimise(
 
 
 def is_time_to_renew(n_steps: int) -> bool:
-    """Whether to compute a Hessian again. It changes ever less, so the waits double."""
+    """Whether to compute the Hessian before this step."""
+    if n_steps >= STEPS_OF_A_HARD_FIT:
+        return (n_steps - STEPS_OF_A_HARD_FIT) % _STEPS_BETWEEN_RENEWALS == 0
     return n_steps in _STEPS_THAT_RENEW

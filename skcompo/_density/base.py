@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcompo._density.family.linalg import invert_positive
 from skcompo._density.family.low_rank import project
+from skcompo._density.fitting.gaussian import Network, has_couplings
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.penalty import fit_penalised
-from skcompo._density.fitting.precision import Network, has_couplings
 from skcompo._density.network_problem import NetworkProblem
 from skcompo._density.observation.entries import COUNT, EXACT, MISSING, ObservedTable
 from skcompo._density.observation.evidence import Inference, infer
@@ -26,7 +26,9 @@ from skcompo._density.observation.measurement import LIMIT_FRACTION
 from skcompo._density.observation.posterior import Prior, inverse_box_cox
 from skcompo._density.reading import (
     UserTable,
+    count_draws,
     learn_reader,
+    read_depths,
     read_new_covariates,
     read_table,
 )
@@ -38,61 +40,6 @@ from skcompo._utils.labels import as_objects
 from skcompo._utils.storage import Stored
 from skcompo._utils.tables import row_label
 from skcompo._utils.typing import Floats, Seed, Table
-
-# The parts of the two estimators' docstrings that are the same.
-SHARED_DOCS = {
-    "penalty": """alpha : float or "auto", default="auto"
-        Strength of the penalty on the network. Under a ridge, "auto" aims at the best prediction.
-        Under a lasso it selects edges: about one pair is listed by chance if none is linked. With
-        three parts or fewer there are no couplings to penalise.
-    l1_ratio : float, default=0.0
-        Share of the penalty that is a lasso. Above 0, weak couplings are exactly zero.""",
-    "table": """counts : "auto" or bool, default="auto"
-        Whether the table holds counts, whose noise depends on each row's total. "auto" says yes
-        for whole numbers that vary at least as much as counting would make them, unless
-        ``detection_limit`` is given.
-    detection_limit : "auto", float, array-like or mapping, default="auto"
-        The amount below which a part is recorded as 0, in the table's own unit: one for all
-        parts, one for each, or a dict or Series by label. Other parts get an automatic limit, a
-        little below the smallest share that was detected.
-    nan_policy : {"raise", "missing"}, default="raise"
-        With "missing", NaN marks an amount that is not known, and the rest of its row is used.
-    covariates : label, position or list of those, optional
-        Columns of X that describe the samples and are not parts. They may be numbers, categories,
-        booleans or text. The network is then what remains after their effects.
-    blocks : array-like of shape (n_parts,) or mapping, optional
-        A label for each part. Parts with different labels were measured separately, such as
-        bacteria and fungi in two libraries, so only ratios within a block are used.""",
-    "solver": """tol : float, default=1e-6
-        Tolerance of the solvers, in standard units.
-    max_iter : int, default=1000
-        Most iterations of each solver.
-    n_jobs : int, optional
-        Cores to use on large tables. The result does not depend on it.
-    verbose : int, default=0
-        Above 0, show progress (needs tqdm).""",
-    "attributes": """partial_correlations_ : ndarray of shape (n_parts, n_parts)
-        The network: the correlation of two parts' amounts given all the others, from -1 to 1.
-        The diagonal is 0.
-    couplings_ : ndarray of shape (n_parts, n_parts)
-        The same network before it is scaled into that range: minus the precision matrix of the
-        standardised amounts, with a zero diagonal.
-    coef_ : ndarray of shape (n_terms, n_parts)
-        The change in each part's natural logarithm for one unit of each term of the covariates,
-        relative to the typical part of its block.
-    covariate_names_ : ndarray of shape (n_terms,)
-        The terms: a numeric covariate, or a category that is compared with the first one.
-    mean_ : ndarray of shape (n_parts,)
-        Mean share of each part in the data, within its block.
-    counts_ : bool
-        Whether the table was taken as counts.
-    alpha_ : float
-        The penalty used.
-    n_iter_ : int
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only for a table whose column labels are all text.""",
-}
 
 
 class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
@@ -249,8 +196,8 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
         terms = (
             None if covariates is None else read_new_covariates(self._reader.covariates, covariates)
         )
-        depths = None if depth is None else _read_depths(depth, membership.shape[1])
-        n_samples = _common_length(int(n_samples), depth=depths, covariates=terms)
+        depths = None if depth is None else read_depths(depth, membership.shape[1])
+        n_samples = count_draws(int(n_samples), depth=depths, covariates=terms)
         with one_blas_thread():
             shares = self._sample(n_samples, rng)
             if terms is not None or membership.shape[1] > 1:
@@ -474,28 +421,3 @@ def _mean_shares(model: AmountModel) -> Floats:
     if (gaps := entries.kinds == MISSING).any():
         amounts[gaps] = np.exp(model.posterior().log_amounts()[gaps])
     return observed.row_shares @ (amounts / (amounts @ observed.membership @ observed.membership.T))
-
-
-def _read_depths(depth: ArrayLike, n_blocks: int) -> NDArray[np.int64]:
-    """Of shape (1 or n_samples, n_blocks)."""
-    depths = np.asarray(depth)
-    depths = depths.reshape(-1, 1) if depths.ndim < 2 else depths
-    is_numeric = depths.dtype.kind in "iuf" and depths.size and np.isfinite(depths).all()
-    if not (is_numeric and depths.min() >= 1 and np.all(depths % 1 == 0)):
-        raise ValueError("depth must hold whole numbers from 1 up: the total count of each row.")
-    if depths.shape[1:] not in ((1,), (n_blocks,)):
-        raise ValueError(
-            f"depth has the shape {depths.shape}, but the model has {n_blocks} block(s). Pass a "
-            "number, one for each row, or a table with a column for each block."
-        )
-    return np.broadcast_to(depths.astype(np.int64), (len(depths), n_blocks))
-
-
-def _common_length(n_samples: int, **tables: NDArray[Any] | None) -> int:
-    """The number of draws. Anything of length 1 is repeated."""
-    for name, table in tables.items():
-        if table is not None and len(table) > 1:
-            if n_samples not in (1, len(table)):
-                raise ValueError(f"{name} has {len(table)} rows, but there are {n_samples} draws.")
-            n_samples = len(table)
-    return n_samples

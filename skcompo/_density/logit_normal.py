@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from skcompo._density.base import SHARED_DOCS, CompositionalDensity
+from skcompo._density.base import CompositionalDensity
+from skcompo._density.docstrings import SHARED_DOCS
 from skcompo._density.family.exponent import interactions_of
 from skcompo._density.family.low_rank import CorrectedMatrix
 from skcompo._density.fitting.model import AmountModel

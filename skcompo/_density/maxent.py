@@ -11,16 +11,17 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._density.base import SHARED_DOCS, CompositionalDensity, is_auto
+from skcompo._density.base import CompositionalDensity, is_auto
+from skcompo._density.docstrings import SHARED_DOCS
 from skcompo._density.family.density import Density
 from skcompo._density.family.exponent import Exponent, interactions_of
 from skcompo._density.family.powered import PoweredDensity
 from skcompo._density.fitting import methods
+from skcompo._density.fitting.gaussian import has_couplings
 from skcompo._density.fitting.methods import ExactRows, MaxEntFit
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.penalty import refuse_unpenalised
 from skcompo._density.fitting.power import choose_power
-from skcompo._density.fitting.precision import has_couplings
 from skcompo._density.fitting.scatter import Scatter
 from skcompo._density.fitting.verdict import reproduces
 from skcompo._density.observation.entries import ObservedTable

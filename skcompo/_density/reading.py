@@ -175,6 +175,31 @@ def read_new_covariates(covariates: list[Covariate], given: Table) -> Floats:
     return encode_covariates(covariates, given, np.ones(given.shape[0]))
 
 
+def read_depths(depth: ArrayLike, n_blocks: int) -> NDArray[np.int64]:
+    """Of shape (1 or n_samples, n_blocks)."""
+    depths = np.asarray(depth)
+    depths = depths.reshape(-1, 1) if depths.ndim < 2 else depths
+    is_numeric = depths.dtype.kind in "iuf" and depths.size and np.isfinite(depths).all()
+    if not (is_numeric and depths.min() >= 1 and np.all(depths % 1 == 0)):
+        raise ValueError("depth must hold whole numbers from 1 up: the total count of each row.")
+    if depths.shape[1:] not in ((1,), (n_blocks,)):
+        raise ValueError(
+            f"depth has the shape {depths.shape}, but the model has {n_blocks} block(s). Pass a "
+            "number, one for each row, or a table with a column for each block."
+        )
+    return np.broadcast_to(depths.astype(np.int64), (len(depths), n_blocks))
+
+
+def count_draws(n_samples: int, **tables: NDArray[Any] | None) -> int:
+    """The number of draws. Anything of length 1 is repeated."""
+    for name, table in tables.items():
+        if table is not None and len(table) > 1:
+            if n_samples not in (1, len(table)):
+                raise ValueError(f"{name} has {len(table)} rows, but there are {n_samples} draws.")
+            n_samples = len(table)
+    return n_samples
+
+
 def _read_blocks(
     blocks: Any, labels: list[Any] | None, names: NDArray[np.object_]
 ) -> tuple[list[Any], Integers]:

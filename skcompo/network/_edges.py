@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skcompo._density.fitting.precision import has_couplings
+from skcompo._density.fitting.gaussian import has_couplings
 from skcompo._utils.extras import import_extra
 from skcompo._utils.labels import is_gap
 from skcompo._utils.pipelines import find_pairs, fitted_density

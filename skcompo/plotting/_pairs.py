@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import squareform
 
-from skcompo._density.fitting.precision import has_couplings
+from skcompo._density.fitting.gaussian import has_couplings
 from skcompo._utils.tables import column_labels
 from skcompo._utils.typing import Floats, Integers
 from skcompo.plotting._style import as_texts, check_choice

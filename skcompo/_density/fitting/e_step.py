@@ -8,9 +8,9 @@ import numpy as np
 
 from skcompo._density.family.low_rank import project
 from skcompo._density.fitting.acceleration import ScoreProducts
+from skcompo._density.fitting.gaussian import Moments
 from skcompo._density.fitting.likelihood import Boundaries, fit_boundaries
 from skcompo._density.fitting.model import AmountModel, Batch, EMState, anchor_weights
-from skcompo._density.fitting.precision import Moments
 from skcompo._density.observation.entries import ObservedTable
 from skcompo._density.observation.evidence import log_evidence
 from skcompo._density.observation.posterior import (

@@ -7,8 +7,9 @@ import numpy as np
 from skcompo._density.family.density import Density
 from skcompo._density.family.powered import PoweredDensity
 from skcompo._density.fitting.correction import fit_and_correct
+from skcompo._density.fitting.gaussian import Moments, Network, has_couplings
 from skcompo._density.fitting.model import AmountModel, SolverOptions
-from skcompo._density.fitting.precision import Moments, Network, Penalty, fit_network, has_couplings
+from skcompo._density.fitting.precision import Penalty, fit_network
 from skcompo._density.fitting.pseudolikelihood import (
     choose_reference,
     fit_pseudolikelihood,

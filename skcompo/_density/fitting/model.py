@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from skcompo._density.fitting.precision import Moments, Network
+from skcompo._density.fitting.gaussian import Moments, Network
 from skcompo._density.observation.entries import ObservedTable
 from skcompo._density.observation.posterior import Posterior, level_weights
 from skcompo._utils.typing import Floats, Integers

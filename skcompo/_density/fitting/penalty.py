@@ -8,8 +8,9 @@ from scipy.special import ndtri
 from skcompo._density.family.linalg import add_to_diagonal, cholesky, invert_positive
 from skcompo._density.family.low_rank import project
 from skcompo._density.fitting.em import fit_model
+from skcompo._density.fitting.gaussian import has_couplings
 from skcompo._density.fitting.model import AmountModel, SolverOptions
-from skcompo._density.fitting.precision import Penalty, has_couplings
+from skcompo._density.fitting.precision import Penalty
 from skcompo._density.fitting.start import start_model
 from skcompo._density.observation.entries import ObservedTable
 

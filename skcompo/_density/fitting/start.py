@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from skcompo._density.fitting.e_step import group_means
 from skcompo._density.fitting.em import em_round
+from skcompo._density.fitting.gaussian import Moments, Network
 from skcompo._density.fitting.model import (
     AmountModel,
     Batch,
@@ -14,7 +15,7 @@ from skcompo._density.fitting.model import (
     SolverOptions,
     anchor_weights,
 )
-from skcompo._density.fitting.precision import INDEPENDENT, Moments, Network, fit_network
+from skcompo._density.fitting.precision import INDEPENDENT, fit_network
 from skcompo._density.fitting.scatter import covariance_of
 from skcompo._density.observation.entries import MISSING, ObservedTable
 from skcompo._density.observation.evidence import similar_rows

@@ -6,8 +6,9 @@ from sklearn.covariance import graphical_lasso
 
 from benchmarks import studies
 from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.fitting.gaussian import Moments
 from skcompo._density.fitting.lasso import solve_lasso
-from skcompo._density.fitting.precision import Moments, Penalty, fit_network
+from skcompo._density.fitting.precision import Penalty, fit_network
 
 
 def correlations(n_rows, n_parts):

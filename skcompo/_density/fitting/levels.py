@@ -1,0 +1,115 @@
+"""Completing the covariance of the amounts, of which the data show only the ratios.
+
+Each block's level is a latent variable. Given a model of the amounts, it is regressed on the
+ratios, and what remains of its variance is added to the covariance.
+"""
+
+import numpy as np
+
+from skcompo._density.family.low_rank import project
+from skcompo._density.fitting.fixed_point import find_fixed_point
+from skcompo._density.fitting.gaussian import SMALLEST_VARIANCE, Moments
+from skcompo._utils.typing import Floats
+
+# The strength of the priors on the variances, in rows.
+_PRIOR_ROWS = 2.0
+# With more parts than this, one tight pair cannot take over the level.
+_MOST_PARTS_FOR_TRIPLES = 12
+# The robust level must lower the correlations to this fraction, so that noise does not decide.
+_CLEARLY_LESS = 0.85
+
+
+def starting_slopes(
+    moments: Moments, sd: Floats | None, is_penalised: bool, tol: float, max_iter: int
+) -> Floats:
+    """The ``Network.level_slopes`` of independent amounts. ``sd`` is a guess at their SDs."""
+    variances = np.diag(moments.covariance) + SMALLEST_VARIANCE if sd is None else sd**2
+    variances = _independent_variances(moments, variances, is_penalised, tol, max_iter)
+    if is_penalised and len(variances) <= _MOST_PARTS_FOR_TRIPLES:
+        variances = _without_tight_pairs(moments, variances)
+    return moments.membership / variances[:, None]
+
+
+def complete_covariance(
+    moments: Moments, slopes: Floats, is_penalised: bool
+) -> tuple[Floats, Floats]:
+    """The SDs and correlations of the amounts, given ``Network.level_slopes``."""
+    membership = moments.membership
+    level_covariance = np.linalg.inv(membership.T @ slopes)
+    covariance = project(moments.covariance, membership, slopes @ level_covariance)
+    covariance += membership @ level_covariance @ membership.T
+    completed = np.diag(covariance)
+    variances = _apply_priors(moments, completed, is_penalised)
+    # Rows of the prior add variance and no covariance.
+    scale = np.maximum(variances * (1 + _prior_weights(moments)), completed) ** -0.5
+    covariance *= np.outer(scale, scale)
+    np.fill_diagonal(covariance, 1)
+    return np.sqrt(variances), covariance
+
+
+def _independent_variances(
+    moments: Moments, variances: Floats, is_penalised: bool, tol: float, max_iter: int
+) -> Floats:
+    """The variances of independent amounts whose ratios best match the moments."""
+    covariance, membership = moments.covariance, moments.membership
+    diagonal = np.diag(covariance)
+
+    def update(log_variances: Floats) -> Floats:
+        slopes = membership * np.exp(-log_variances)[:, None]
+        level_variances = 1 / slopes.sum(axis=0)
+        weights = slopes * level_variances
+        with_level = covariance @ weights
+        of_level = np.vecdot(weights.T, with_level.T) + level_variances
+        completed = diagonal - 2 * np.vecdot(with_level, membership) + membership @ of_level
+        return np.log(_apply_priors(moments, completed, is_penalised))
+
+    start = np.log(variances)
+    return np.exp(find_fixed_point(update, start, update(start), tol, max_iter)[0])
+
+
+def _without_tight_pairs(moments: Moments, variances: Floats) -> Floats:
+    """These variances or robust ones, whichever leave the amounts less correlated.
+
+    Among a few parts, two that move together pass for two steady ones, and all the others then seem
+    linked. Any three independent amounts give each one's variance from those of their ratios, and
+    one tight pair does not move the median of these estimates.
+    """
+    membership, robust = moments.membership, variances.copy()
+    for parts in membership.T[membership.sum(axis=0) >= 5] > 0:
+        covariance = moments.covariance[parts][:, parts]
+        i, (j, k) = np.arange(parts.sum())[:, None], np.triu_indices(parts.sum(), 1)
+        estimates = covariance[i, i] - covariance[i, j] - covariance[i, k] + covariance[j, k]
+        estimates = estimates[(i != j) & (i != k)].reshape(len(i), -1)
+        medians = np.sort(estimates)[:, estimates.shape[1] // 2]
+        robust[parts] = np.maximum(medians, variances[parts] / 4)  # An estimate can be negative.
+
+    def total_correlation(variances: Floats) -> float:
+        correlation = complete_covariance(moments, membership / variances[:, None], True)[1]
+        return float(np.abs(correlation).sum()) - len(variances)
+
+    is_better = total_correlation(robust) < _CLEARLY_LESS * total_correlation(variances)
+    return robust if is_better else variances
+
+
+def _prior_weights(moments: Moments) -> Floats:
+    return _PRIOR_ROWS * moments.unknown / moments.n_rows
+
+
+def _apply_priors(moments: Moments, variances: Floats, is_penalised: bool) -> Floats:
+    """The variances of the amounts, after the priors that keep them away from 0."""
+    if moments.unknown.any():
+        weights = _prior_weights(moments)
+        # The well-known parts say what is typical. Among many rare ones, a median would not.
+        # If no part is known at all, this comes to 1.
+        trust, logs = (1 - moments.unknown) ** 2, np.log(np.maximum(variances, SMALLEST_VARIANCE))
+        typical = np.exp(trust @ logs / (trust.sum() + 1e-6))
+        variances = (variances + weights * typical) / (1 + weights)
+    variances = np.maximum(variances + moments.extra_variances, SMALLEST_VARIANCE)
+    if not is_penalised:
+        return variances
+    # A part cannot be shown to be much steadier than the level that the others give. Without this
+    # prior, the steadiest part's variance would creep towards 0.
+    precisions = 1 / variances
+    of_others = moments.membership @ (precisions @ moments.membership) - precisions
+    shortfalls = np.maximum(1 / np.maximum(of_others, 1e-9 * precisions) - variances, 0)
+    return variances + _PRIOR_ROWS / max(moments.n_rows, 10) * shortfalls

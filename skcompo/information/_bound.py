@@ -164,6 +164,12 @@ class ScoredCells:
             counts / max(between / (within + 1e-300), 1.0), np.minimum(n_units, counts)
         )
 
+    def inverse_sizes(self, distribution: Floats) -> Floats:
+        """One over the number of independent cells behind the capacity, and behind the MI."""
+        inverses = 1 / self.effective_counts()
+        # A weak channel reaches its capacity with two inputs, whichever those are.
+        return np.array([inverses.mean() / 2, distribution**2 @ inverses])
+
 
 def log_normalise(logits: Floats) -> Floats:
     """The log softmax of each column."""

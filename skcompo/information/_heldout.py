@@ -25,6 +25,9 @@ from skcompo.information._side_design import find_batches
 _BITS_PER_MISS = np.pi * BITS_PER_NAT
 # The standard error that Wilson's interval implies for a count of 0.
 _UNSEEN_MISSES = 2.0
+# The spread of the cells' terms vanishes with the estimate, but a signal worth this many nats in
+# all could have been missed. It is the 95% point of a likelihood ratio test.
+_UNSEEN_NATS = 1.92
 
 
 def estimate_held_out(params: CapacityParams, cells: Cells, *, refit: bool) -> CapacityEstimate:
@@ -89,6 +92,9 @@ def _summarise(params: CapacityParams, decoding: Decoding, counts: Integers) -> 
     lacks_some_inputs = is_applied is not None and not is_applied.all()
     pcd = balanced_pair_accuracy(cells, uniform, is_applied if lacks_some_inputs else None)
     extra = _errors_of_unseen_misses([(capacity, best), (information, given)], pcd, counts)
+    extra[:2] = np.hypot(
+        extra[:2], _UNSEEN_NATS * BITS_PER_NAT * cells.inverse_sizes(given.distribution)
+    )
     extra[0] = np.hypot(extra[0], (best.value - cross_fitted) * BITS_PER_NAT)
     return CapacityEstimate(
         capacity=capacity,

@@ -189,3 +189,13 @@ def test_a_fold_does_not_favour_the_input_that_it_holds_out(classifier):
     # What the true posterior gets from these very cells.
     ideal = 1 - np.mean(np.logaddexp(0, 2 * (1 - 2 * y) * (X[:, 0] - 1))) / np.log(2)
     assert model.capacity_ == pytest.approx(ideal, abs=0.02)
+
+
+def test_an_estimate_of_zero_from_few_wells_keeps_a_standard_error():
+    well, errors = np.arange(800) // 50, []
+    for generator in map(np.random.default_rng, range(40)):
+        X = generator.normal(0.3 * (well % 4) + generator.normal(0, 0.5, 16)[well])[:, None]
+        model = ChannelCapacity().fit(X, well % 4, well)
+        # The truth is by quadrature.
+        errors.append((model.mutual_information_ - 0.062) / model.mutual_information_se_)
+    assert np.mean(np.abs(errors) < 1.96) >= 0.9

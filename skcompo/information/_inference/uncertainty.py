@@ -47,10 +47,8 @@ class ResampledEstimates:
         analytic_errors = np.r_[whole.capacity_se, whole.information_se, np.zeros(m * m)]
         inverse_sizes = np.zeros((2, 2))
         if method == "heldout":  # The published recipe errs high, so it needs no room above.
-            inverses = 1 / whole.decoding.cells.effective_counts()
-            # A weak channel reaches its capacity with two inputs, whichever those are.
-            inverse_sizes[1] = inverses.mean() / 2, whole.given.distribution**2 @ inverses
-            pcd = values[2:]
+            inverse_sizes[1] = whole.decoding.cells.inverse_sizes(whole.given.distribution)
+            pcd, inverses = values[2:], 1 / whole.decoding.cells.effective_counts()
             analytic_errors[2:] = np.sqrt(
                 pcd * (1 - pcd) * (inverses + inverses[:, None]).ravel() / 4
             )
@@ -73,10 +71,8 @@ class ResampledEstimates:
     def intervals(self, level: float, lowest: Floats, highest: Floats) -> Estimate[Floats]:
         """Student intervals, widened above, and cut to the range that each figure can take.
 
-        Near 0, the standard error of an information shrinks with the estimate, so an unlucky study
-        would rule out the truth. The square root of the information has a constant variance, of
-        1 / (2 n) for n independent cells. Squaring its interval adds ``quantile**2 / (2 n)`` nats
-        above. Learning ``n_inputs - 1`` slopes from other cells costs as many times 1 / (2 n) more.
+        Learning ``n_inputs - 1`` slopes from n independent cells lowers a held-out bound by about
+        ``(n_inputs - 1) / (2 n)`` nats, so the truth may be that much higher.
         """
         freedom = self.degrees_of_freedom
         if len(self.deviations):
@@ -87,7 +83,7 @@ class ResampledEstimates:
             errors = np.r_[self.analytic_errors[:2], np.full(len(self.values) - 2, np.nan)]
         quantile = stdtrit(freedom, (1 + level) / 2)
         margins = np.tile(quantile * errors, (2, 1))
-        margins[:, :2] += (quantile**2 + self.n_inputs - 1) / 2 * self.inverse_sizes * BITS_PER_NAT
+        margins[:, :2] += (self.n_inputs - 1) / 2 * self.inverse_sizes * BITS_PER_NAT
         low, high = self.values - margins[0], self.values + margins[1]
         return Estimate(self.values, errors, np.maximum(low, lowest), np.minimum(high, highest))
 

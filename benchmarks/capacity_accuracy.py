@@ -3,23 +3,18 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.common import write_table
 from benchmarks.nearest_neighbours import knn_capacity
 from skcompo import ChannelCapacity
 from skcompo.datasets import make_dose_response
-from skcompo.information import ResponseClassifier
 
 COMMAND = "Made by `python -m benchmarks.capacity_accuracy`."
-SPECTRUM = make_pipeline(
-    FunctionTransformer(lambda X: np.abs(np.fft.rfft(X))), ResponseClassifier(basis="linear")
-)
 METHODS = {
     "default": lambda X, y: ChannelCapacity().fit(X, y).capacity_,
     "published recipe": lambda X, y: ChannelCapacity(method="slemi").fit(X, y).capacity_,
@@ -53,16 +48,12 @@ def families(n_runs=5):
             [describe(family, n_noise_columns), f"{truth:.3f}", means[0], worst, *means[1:]]
         )
         default.append(table[0])
-    spectrum = [lambda X, y: ChannelCapacity(SPECTRUM).fit(X, y).capacity_]
-    truth, table = errors(spectrum, 2000, "oscillation", 0, n_runs)
-    numbers = [f"{truth:.3f}", f"{table.mean():+.3f}", f"{np.abs(table).max():.3f}", "", ""]
-    rows.append(["oscillation, through its spectrum", *numbers])
     write_table(
         "capacity-families",
         ["channel", "true capacity", "default", "default, worst run", *list(METHODS)[1:]],
         rows,
         f"Mean error in bits over {n_runs} runs of 2,000 cells an input. The default's absolute "
-        f"error averages {np.abs(default).mean():.3f} bit over the first nine rows. {COMMAND}",
+        f"error averages {np.abs(default).mean():.3f} bit. {COMMAND}",
     )
 
 
@@ -100,6 +91,9 @@ def noise(n_runs=10):
             models = [ChannelCapacity(classifier, method=method).fit(X, y) for X in runs]
             rows[-1].append(f"{np.mean([model.capacity_ for model in models]):.3f}")
             rows[-1].append(f"{np.nanmean([model.pcd_ for model in models]):.3f}")
+    walks = [ChannelCapacity().fit(X.cumsum(axis=1), y) for X in tables]
+    means = [(model.capacity_, np.nanmean(model.pcd_)) for model in walks]
+    rows.insert(1, ["default, on random walks", *(f"{x:.3f}" for x in np.mean(means, 0)), "", ""])
     write_table(
         "capacity-noise",
         ["classifier", "held out: bits", "held out: PCD", "published: bits", "published: PCD"],
@@ -110,8 +104,38 @@ def noise(n_runs=10):
     )
 
 
+def gaps(n_runs=5):
+    y, frames = np.repeat(np.arange(4), 300)[:, None], np.arange(40)
+    patterns = {
+        "none": lambda chance: chance < 0,
+        "10% of frames, at random": lambda chance: chance < 0.1,
+        "0% to 30% of frames, rising with the dose": lambda chance: chance < 0.1 * y,
+        "tracks end sooner at higher doses": lambda chance: frames >= 40 - 6 * y * chance[:, :1],
+    }
+    signal, model = 0.7 * y * np.exp(-(((frames - 12) / 6) ** 2)), ChannelCapacity()
+    interpolating, rows = ChannelCapacity(nan_policy="interpolate"), []
+    for name, is_lost in patterns.items():
+        runs = []
+        for generator in map(np.random.default_rng, range(n_runs)):
+            X = generator.normal(size=signal.shape)
+            X[is_lost(generator.random(X.shape))] = np.nan
+            filled = pd.DataFrame(X).interpolate(axis=1, limit_direction="both")
+            fits = [(model, filled), (interpolating, X), (interpolating, X + signal)]
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                runs.append([each.fit(table, y.ravel()).capacity_ for each, table in fits])
+        rows.append([name, *(f"{bits:.3f}" for bits in np.mean(runs, axis=0))])
+    write_table(
+        "capacity-gaps",
+        ["lost frames", "noise, filled by pandas", 'noise, `"interpolate"`', "a pulse, likewise"],
+        rows,
+        f"Capacity in bits, for 4 doses x 300 cells x 40 frames; means of {n_runs} runs. For noise "
+        f"the truth is 0. {COMMAND}",
+    )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("error")
     noise()
+    gaps()
     families()
     sample_sizes()

@@ -10,6 +10,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
+from benchmarks.common import write_table
+from skcompo import ChannelCapacity
+from skcompo.information import ResponseClassifier
+
 T = np.arange(48.0)
 
 
@@ -124,6 +128,7 @@ def memory(correlation, times=T):
 ONSETS = np.arange(4, 26, 0.5)
 HALF = T[:24]
 WALK = 0.06 * (15 + np.minimum(T, T[:, None])) + 0.06 * np.eye(len(T))
+DRIFT = 2 * bump(T[:, None], 12) + 0.08 * np.eye(len(T))
 
 CHANNELS = {
     "frequency, on a wandering baseline": Mixture(
@@ -141,6 +146,9 @@ CHANNELS = {
     "order of a large and a small pulse": Mixture(
         [[(1 + a) * bump(t) + (1 - a) * bump(t + 11) for t in ONSETS] for a in (-0.35, 0, 0.35)],
         0.08,
+    ),
+    "gap between two pulses, on a drift": Mixture(
+        [[bump(t) + bump(t + gap) for t in ONSETS] for gap in (5, 8, 12, 17)], DRIFT
     ),
     "duration of a plateau": Mixture(
         [[(t < T) & (t + length >= T) for t in ONSETS] for length in (4, 8, 13, 19)], 0.22
@@ -167,3 +175,32 @@ CHANNELS = {
         n_markers=2,
     ),
 }
+
+
+def shares_found(channel, model, n_cells, n_runs):
+    """The mean share of the truth that a model finds."""
+    found = [model.fit(*channel.draw(n_cells, seed)).capacity_ for seed in range(n_runs)]
+    return f"{np.mean(found) / channel.capacity:.0%}"
+
+
+def main(n_runs=5):
+    rows = []
+    for name, channel in CHANNELS.items():
+        default, linear = ChannelCapacity(), ChannelCapacity(ResponseClassifier(basis="linear"))
+        settings = [(default, 100), (default, 500), (linear, 500)]
+        few, many, plain = (shares_found(channel, *each, n_runs) for each in settings)
+        view = next(iter(default.estimator_.view_contributions_))
+        rows.append([name, f"{channel.capacity:.2f}", many, few, plain, view])
+    write_table(
+        "capacity-channels",
+        ["the dose sets", "true capacity", "default", "default, 100 cells", "linear", "first view"],
+        rows,
+        f"The true capacity in bits, and the share of it that is found in tracks of {len(T)} "
+        f"values. Means of {n_runs} runs, with 500 cells an input unless stated. 'Linear' is "
+        "held-out logistic regression on the frames. Made by "
+        "`python -m benchmarks.capacity_channels`.",
+    )
+
+
+if __name__ == "__main__":
+    main()

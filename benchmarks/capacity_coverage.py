@@ -1,9 +1,10 @@
 """How often 95% intervals hold the truth, and how often a test rejects a true null."""
 
 import warnings
+from functools import cache, partial
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, rel_entr, softmax
 from sklearn.utils import Bunch
 
 from benchmarks.common import write_table
@@ -13,7 +14,7 @@ from skcompo.information import confidence_interval, permutation_test
 
 COMMAND = "Made by `python -m benchmarks.capacity_coverage`."
 FAMILIES = ["saturating", "normal", "gamma", "exponential", "lognormal", "variance"]
-N_RUNS = 400
+N_RUNS, N_OTHER_RUNS = 400, 100
 N_RESAMPLES = 20
 N_PERMUTATIONS = 19
 BINARY_CAPACITY = 0.4859  # Of two unit normals two apart, by quadrature.
@@ -34,16 +35,63 @@ def plateau(n_cells, seed, n_inputs=12, step=2.0, capacity=BINARY_CAPACITY):
     )
 
 
-def covered(family, seed):
+def wells(seed, n_wells, n_cells, step, well_sd, *, replicates=False, n_times=1):
+    """Four doses in wells with offsets. In a track, a well's offset wanders as a random walk."""
+    generator, doses = np.random.default_rng(seed), np.arange(4)
+    well = np.arange(n_wells * n_cells) // n_cells
+    offsets = generator.normal(0, well_sd / np.sqrt(n_times), (n_wells, n_times)).cumsum(axis=1)
+    distance = step / np.hypot(1, well_sd)
+    capacity, information = evenly_spaced_normals(len(doses), distance)
+    return Bunch(
+        data=generator.normal(step * (well % 4)[:, None] + offsets[well]),
+        target=well % 4,
+        groups=well // 4 if replicates else well,
+        doses=doses,
+        capacity=capacity,
+        mutual_information=information,
+        pcd=ndtr(distance * np.abs(doses - doses[:, None]) / 2),
+    )
+
+
+@cache
+def evenly_spaced_normals(n_inputs, distance):
+    """Capacity and uniform MI in bits, by the Blahut-Arimoto iteration on a fine grid."""
+    grid, means = np.linspace(-8, 8 + n_inputs * distance, 2000), distance * np.arange(n_inputs)
+    channel = softmax(-((grid - means[:, None]) ** 2) / 2, axis=1)
+    p, informations = np.full(n_inputs, 1 / n_inputs), []
+    for _ in range(2000):
+        divergences = rel_entr(channel, p @ channel).sum(axis=1)
+        informations.append(max(p @ divergences / np.log(2), 0))
+        p = softmax(np.log(p) + divergences)
+    return round(informations[-1], 6), round(informations[0], 6)
+
+
+GROUPED = {
+    "16 wells of 50 cells; step 0.3, well SD 0.5": (16, 50, 0.3, 0.5),
+    "16 wells of 50; step 1.5, well SD 0.5": (16, 50, 1.5, 0.5),
+    "12 wells of 100; step 1, well SD 0.5": (12, 100, 1.0, 0.5),
+    "40 wells of 20; step 0.6, well SD 1": (40, 20, 0.6, 1.0),
+}
+OTHERS = {
+    "plateau of 12 doses": partial(plateau, 300),
+    "two doses 5.5 SD apart": partial(
+        plateau, 300, n_inputs=2, step=5.5, capacity=CEILING_CAPACITY
+    ),
+    **{name: lambda seed, own=own: wells(seed, *own) for name, own in GROUPED.items()},
+    "6 replicates of 4 wells of 50; step 0.8, well SD 0.3": lambda seed: wells(
+        seed, 24, 50, 0.8, 0.3, replicates=True
+    ),
+    "16 wells of 50 tracks; no signal, wells drift by SD 1": lambda seed: wells(
+        seed, 16, 50, 0.0, 1.0, n_times=12
+    ),
+}
+
+
+def covered(study):
     """Whether the fit's own intervals, and then the subsampled ones, hold the truth."""
-    if family == "plateau":
-        study = plateau(300, seed)
-    elif family == "ceiling":
-        study = plateau(300, seed, 2, 5.5, CEILING_CAPACITY)
-    else:
-        study = make_dose_response(300, family=family, random_state=seed)
-    model = ChannelCapacity().fit(study.data, study.target)
-    result = confidence_interval(model, study.data, study.target, n_resamples=N_RESAMPLES)
+    X, y, groups = study.data, study.target, study.get("groups")
+    model = ChannelCapacity().fit(X, y, groups)
+    result = confidence_interval(model, X, y, groups=groups, n_resamples=N_RESAMPLES)
     pairs = np.triu_indices(len(study.doses), 1)
     return [
         abs(model.capacity_ - study.capacity) <= 1.96 * model.capacity_se_,
@@ -60,10 +108,14 @@ def covered(family, seed):
 
 def intervals():
     families = np.resize(FAMILIES, N_RUNS)
-    hits = np.array([covered(str(family), seed) for seed, family in enumerate(families)])
+    studies = (
+        make_dose_response(300, family=str(family), random_state=seed)
+        for seed, family in enumerate(families)
+    )
+    hits = np.array(list(map(covered, studies)))
     parts = {family: hits[families == family] for family in FAMILIES} | {"all six": hits}
-    parts["plateau of 12 doses"] = np.array([covered("plateau", seed) for seed in range(60)])
-    parts["two doses 5.5 SD apart"] = np.array([covered("ceiling", seed) for seed in range(60)])
+    for name, draw in OTHERS.items():
+        parts[name] = np.array([covered(draw(seed)) for seed in range(N_OTHER_RUNS)])
     write_table(
         "capacity-coverage",
         [
@@ -79,8 +131,10 @@ def intervals():
             [name, len(part), *(f"{x:.1%}" for x in part.mean(axis=0))]
             for name, part in parts.items()
         ],
-        f"The share of 95% intervals that hold the truth, for the default method with one response "
-        f"and 300 cells an input, and {N_RESAMPLES} subsamples a run. {COMMAND}",
+        f"The share of 95% intervals that hold the truth, for the default method with "
+        f"{N_RESAMPLES} subsamples a run. Without wells there is one response and 300 cells an "
+        "input. With wells there are four doses, whose mean responses are one step apart, in units "
+        f"of the SD within a well. {COMMAND}",
     )
 
 

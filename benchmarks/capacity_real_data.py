@@ -1,6 +1,7 @@
 """Capacity in two published studies: NF-κB after TNF-α, and ERK after a growth factor."""
 
 import numpy as np
+from sklearn.base import clone
 
 from benchmarks.common import read_table, write_table
 from skcompo import ChannelCapacity
@@ -54,26 +55,41 @@ def nfkb():
     )
 
 
+def nfkb_gaps(n_runs=5):
+    rows, model = [], ChannelCapacity(nan_policy="interpolate")
+    for name, spacing in [("nfkb_23_times", "23 times"), ("nfkb", "minutes 0, 3, 21, 90 and 120")]:
+        table = read_table(name).dropna()
+        X, y = table.filter(regex=r"^(t|response_)\d"), table.iloc[:, 0]
+        masks = (np.random.default_rng(seed).random(X.shape) < 0.05 for seed in range(n_runs))
+        filled = np.mean([model.fit(X.mask(mask), y).capacity_ for mask in masks])
+        rows.append([spacing, f"{model.fit(X, y).capacity_:.3f}", f"{filled:.3f}"])
+    write_table(
+        "capacity-nfkb-gaps",
+        ["NF-κB, measured at", "complete", "5% of values lost and interpolated"],
+        rows,
+        f"Capacity in bits; means of {n_runs} random losses. {COMMAND}",
+    )
+
+
 def erk():
-    table = read_table("erk").dropna()
+    table, model = read_table("erk"), ChannelCapacity(nan_policy="interpolate")
     X, y, fields = table.filter(regex=r"^t\d"), table["dose"], table["fov"]
     rows = []
     for name, part in {"before the stimulus": X.loc[:, :"t42"], "all": X}.items():
-        rows.append([name, bits(ChannelCapacity(method="slemi").fit(part, y))])
+        rows.append([name, bits(clone(model).set_params(method="slemi").fit(part, y))])
         for groups in (None, fields):
-            test = permutation_test(ChannelCapacity(), part, y, groups=groups, n_permutations=99)
-            rows[-1].append(
-                f"{bits(ChannelCapacity().fit(part, y, groups))}, p = {test.p_value:.2f}"
-            )
+            test = permutation_test(model, part, y, groups=groups, n_permutations=99)
+            rows[-1].append(f"{bits(model.fit(part, y, groups))}, p = {test.p_value:.2f}")
     write_table(
         "capacity-erk",
         ["frames", "published recipe", "default", "default, `groups=fov`"],
         rows,
         f"Capacity in bits ± its standard error, from {len(y)} cells at 4 doses in 16 fields of "
-        f"view; p is from 99 permutations. {COMMAND}",
+        f"view, with gaps interpolated; p is from 99 permutations. {COMMAND}",
     )
 
 
 if __name__ == "__main__":
     nfkb()
+    nfkb_gaps()
     erk()

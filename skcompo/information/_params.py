@@ -20,10 +20,13 @@ from skcompo.information._gaps import NAN_POLICIES
 from skcompo.information._scoring import Decoder, TrainingData, held_out_scores, offers_folds
 from skcompo.information._user_classifier import prepare_classifier
 
-# Fitting any classifier takes at least as long as this many arithmetic operations.
-_LEAST_FIT_SIZE = 2e7
-# The operations for each cell, input and column. The held-out method has folds and several views.
-_OPERATIONS_PER_ENTRY = {"slemi": 10.0, "heldout": 200.0}
+# Sizes for ``run_tasks``, in operations of about a nanosecond. They must not be too high, or a job
+# of two seconds would wait for worker processes that take as long to start.
+# An estimate from few cells, and what each cell, input and column adds to it.
+_LEAST_SIZE = {"slemi": 2.5e6, "heldout": 1e7}
+_OPERATIONS_PER_ENTRY = {"slemi": 7.0, "heldout": 100.0}
+# A classifier that is fitted anew in every fold may be slow however few the cells are.
+_LEAST_SIZE_OF_REFITS = 2e7
 # The softmax of a cell costs about as much as this many columns.
 _COLUMNS_PER_SOFTMAX = 10
 
@@ -51,7 +54,8 @@ class CapacityParams:
     def work(self, n_cells: int, n_columns: int) -> float:
         """About how many arithmetic operations one estimate takes, for ``run_tasks``."""
         entries = n_cells * len(self.distribution) * (n_columns + _COLUMNS_PER_SOFTMAX)
-        return _LEAST_FIT_SIZE + entries * _OPERATIONS_PER_ENTRY[self.method]
+        least = _LEAST_SIZE[self.method] if offers_folds(self.classifier) else _LEAST_SIZE_OF_REFITS
+        return least + entries * _OPERATIONS_PER_ENTRY[self.method]
 
     def workers(self, n_tasks: int, task_size: float) -> dict[str, Any]:
         """The options of ``run_tasks`` for so many fits."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from skcompo import CompositionalMaxEnt, DensityImputer
+from skcompo import CompositionalMaxEnt, DensityImputer, LogitNormalCompositional
 from skcompo.plotting import NetworkDisplay
 
 data, out = Path(sys.argv[1]), Path(sys.argv[2])
@@ -14,7 +14,7 @@ ppm = pd.read_csv(data / "la_paloma.csv")
 limits = pd.read_csv(data / "la_paloma_limits.csv", index_col="part")["limit"]
 
 sparse = CompositionalMaxEnt(l1_ratio=1, detection_limit=limits).fit(ppm)
-dense = CompositionalMaxEnt(detection_limit=limits).fit(ppm)
+dense = LogitNormalCompositional(detection_limit=limits).fit(ppm)
 filled = DensityImputer(dense).set_output(transform="pandas").fit_transform(ppm)
 print("least typical samples:", pd.Series(dense.mahalanobis(ppm)).nlargest(3).index.tolist())
 

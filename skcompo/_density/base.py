@@ -133,6 +133,7 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
         Rows far above the rest are outliers, such as samples with a slip of unit. Exact rows that
         follow the model have about a chi-squared distribution, with ``n_parts - 1`` degrees of
         freedom. Counts, zeros and gaps enter at their expected values, which lowers the distance.
+        At high powers a share near 0 is ordinary, so the logit-normal is the sharper screen.
 
         Parameters
         ----------
@@ -177,8 +178,8 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
         random_state : int, Generator or RandomState, optional
             Without it, every call draws afresh.
         depth : int or array-like of shape (n_samples,) or (n_samples, n_blocks), optional
-            Draw counts with this total in each row, and in each block of it. Blocks are in the
-            order in which they first appear in ``blocks``.
+            Draw counts with this total in each row, and in each block of it. A DataFrame's
+            columns are the blocks' labels. An array's are in the order of their first parts.
         covariates : table of shape (n_samples, n_covariates) or (1, n_covariates), optional
             The covariates of each draw. A DataFrame may have other columns too, so X itself will
             do. By default each term is at its mean in the training table.
@@ -196,7 +197,7 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
         terms = (
             None if covariates is None else read_new_covariates(self._reader.covariates, covariates)
         )
-        depths = None if depth is None else read_depths(depth, membership.shape[1])
+        depths = None if depth is None else read_depths(depth, self._reader.block_labels)
         n_samples = count_draws(int(n_samples), depth=depths, covariates=terms)
         with one_blas_thread():
             shares = self._sample(n_samples, rng)

@@ -48,6 +48,10 @@ class NetworkProblem:
     options: SolverOptions
 
     @property
+    def n_rows(self) -> int:
+        return len(self.table.weights)
+
+    @property
     def fit_size(self) -> float:
         """About how many arithmetic operations one fit takes."""
         n_rows, n_parts = self.table.entries.kinds.shape

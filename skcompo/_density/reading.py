@@ -1,17 +1,18 @@
 """From a user's table to what the solvers see, by the parameters that both densities share."""
 
+import reprlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skcompo._density.observation.counts import are_whole
 from skcompo._density.observation.covariates import Covariate, encode_covariates, learn_covariates
 from skcompo._density.observation.entries import Entries, ObservedTable
 from skcompo._density.observation.measurement import (
     LIMIT_FRACTION,
     Measurement,
-    are_whole,
     learn_measurement,
     read_entries,
 )
@@ -160,6 +161,8 @@ def learn_reader(density: Any, table: UserTable, counts: bool | None) -> TableRe
 def read_new_covariates(covariates: list[Covariate], given: Table) -> Floats:
     """The terms of a table that has the covariates by label, or has just them in their order."""
     labels = [covariate.label for covariate in covariates]
+    if isinstance(given, dict):
+        raise ValueError("covariates must be a table. Pass pandas.DataFrame(covariates).")
     if hasattr(given, "to_frame"):
         given = given.to_frame()
     elif len(covariates) == 1 and np.ndim(given) == 1:
@@ -175,13 +178,23 @@ def read_new_covariates(covariates: list[Covariate], given: Table) -> Floats:
     return encode_covariates(covariates, given, np.ones(given.shape[0]))
 
 
-def read_depths(depth: ArrayLike, n_blocks: int) -> NDArray[np.int64]:
-    """Of shape (1 or n_samples, n_blocks)."""
+def read_depths(depth: Table, block_labels: list[Any]) -> NDArray[np.int64]:
+    """Of shape (1 or n_samples, n_blocks). Labelled columns are matched to the blocks."""
+    n_blocks, labels = len(block_labels), column_labels(depth)
+    if n_blocks > 1 and labels is not None:
+        position_of = {str(label): position for position, label in enumerate(labels)}
+        if all(str(block) in position_of for block in block_labels):
+            depth = take_columns(depth, np.array([position_of[str(b)] for b in block_labels]))
+        elif labels != list(range(n_blocks)):
+            raise ValueError(
+                f"depth has the columns {labels}, but the blocks are {block_labels}. Label them "
+                "so, or pass an array in that order."
+            )
     depths = np.asarray(depth)
     depths = depths.reshape(-1, 1) if depths.ndim < 2 else depths
     is_numeric = depths.dtype.kind in "iuf" and depths.size and np.isfinite(depths).all()
-    if not (is_numeric and depths.min() >= 1 and np.all(depths % 1 == 0)):
-        raise ValueError("depth must hold whole numbers from 1 up: the total count of each row.")
+    if not (is_numeric and depths.min() >= 0 and np.all(depths % 1 == 0)):
+        raise ValueError("depth must hold whole numbers from 0 up: the total count of each row.")
     if depths.shape[1:] not in ((1,), (n_blocks,)):
         raise ValueError(
             f"depth has the shape {depths.shape}, but the model has {n_blocks} block(s). Pass a "
@@ -261,7 +274,8 @@ def _read_limits(
     if not is_valid:
         raise ValueError(
             f"detection_limit must be 'auto', a positive number, one for each of the {len(names)} "
-            f"parts, or a dict or Series from parts to numbers, not {setting!r}."
+            f"parts, or a dict or Series from parts to numbers, not {reprlib.repr(setting)}. If "
+            "the limits differ between rows, give each part its highest."
         )
     limits[limits == 0] = np.nan  # Tables of limits mark the parts that have none with 0.
     largest = np.fmax.reduce(amounts, axis=0)

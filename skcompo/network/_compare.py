@@ -142,10 +142,7 @@ def compare(
     changes, scores = test.run(first, second)
     p_values, q_values = _pooled_test(scores)
     if q_values.min() <= fdr:
-        # Against one common network, a large change also shows in the pairs around it. Each
-        # condition's own network is free of that, and a change must be borne out there too.
-        confirmed = _range_of_own_estimates(subsets, sizes) / (np.ptp(changes, axis=0) + 1e-12)
-        scores[0] = np.minimum(scores[0], confirmed * scores[0] + _SLACK)
+        scores[0] = _cap_by_separate_fits(scores[0], changes, subsets)
         p_values, q_values = _pooled_test(scores)
 
     values = {
@@ -207,13 +204,14 @@ def _contrast(by_condition: Floats) -> Floats:
     return np.ptp(by_condition, axis=0)
 
 
-def _range_of_own_estimates(subsets: list[Any], sizes: Integers) -> Floats:
-    """For each pair, on Fisher's scale, when each condition is fitted by itself."""
-    correlations = [
-        subset.edge_estimates(np.arange(size)).correlations()
-        for subset, size in zip(subsets, sizes, strict=True)
-    ]
-    return np.ptp(np.arctanh(0.999 * np.array(correlations)), axis=0)
+def _cap_by_separate_fits(scores: Floats, changes: Floats, subsets: list[Any]) -> Floats:
+    """Lower each pair's score to the share of its change that the conditions' own fits bear out.
+
+    Against one common network, a large change also shows in the pairs around it.
+    """
+    own = [each.edge_estimates(np.arange(each.n_rows)).correlations() for each in subsets]
+    own_changes = np.ptp(np.arctanh(0.999 * np.array(own)), axis=0)
+    return np.minimum(scores, scores * own_changes / (np.ptp(changes, axis=0) + 1e-12) + _SLACK)
 
 
 def _large_strata(design: StudyDesign) -> Integers:

@@ -176,15 +176,16 @@ def stability(
     lower, upper = (estimates.to_correlations(inference[end]) for end in ("lower", "upper"))
     correlations = np.clip(estimates.correlations(), lower, upper)
     agreements = np.mean(signs == np.where(correlations < 0, -1, 1), axis=0)
+    agreement_at, has_lasso = dict(zip(penalties, agreements, strict=True)), min(own) > 0
     values = {
         "coupling": correlations * estimates.to_couplings,
         "partial_correlation": correlations,
         **inference,
         "lower": lower,
         "upper": upper,
-        "frequency": agreements[-1 if all(own) else 0],
-        "stars_frequency": agreements[0],
-        "sign_agreement": agreements[-1],
+        "frequency": agreement_at[own if has_lasso else sparse],
+        "stars_frequency": agreement_at[sparse],
+        "sign_agreement": agreement_at[own],
     }
     order = np.lexsort((-np.abs(estimates.fisher) / estimates.errors, -values["frequency"]))
     ordered = {name: column[order] for name, column in values.items()}

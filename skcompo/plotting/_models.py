@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._density.observation.measurement import are_whole
+from skcompo._density.observation.counts import are_whole
 from skcompo._density.reading import read_table
 from skcompo._utils.pipelines import split_steps
 from skcompo._utils.tables import take_rows

@@ -43,10 +43,12 @@ def assert_usable(model, table):
 
 
 def assert_same_model(model, other, order=slice(None)):
+    # On a table that is nearly all zeros, a long run of EM magnifies rounding errors.
+    tol = 1e-6 if model.n_iter_ < 50 or not model.counts_ else 1e-4
     K = model.interactions_[order][:, order]
-    assert_allclose(other.interactions_, K, rtol=1e-6, atol=1e-6 * max(np.abs(K).max(), 1))
+    assert_allclose(other.interactions_, K, rtol=tol, atol=tol * max(np.abs(K).max(), 1))
     couplings = model.couplings_[order][:, order]
-    assert_allclose(other.couplings_, couplings, atol=1e-6 * max(np.abs(couplings).max(), 1))
+    assert_allclose(other.couplings_, couplings, atol=tol * max(np.abs(couplings).max(), 1))
 
 
 @both

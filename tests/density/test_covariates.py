@@ -144,3 +144,27 @@ def test_a_row_with_an_empty_library_still_counts():
 def test_bad_blocks_are_named(blocks, message):
     with pytest.raises(ValueError, match=message):
         LogitNormalCompositional(blocks=blocks).fit(PARTS)
+
+
+def test_labelled_depths_are_matched_to_the_blocks():
+    counts = np.random.default_rng(0).poisson(np.random.default_rng(1).lognormal(3, 1, (50, 6)))
+    model = LogitNormalCompositional(blocks=list("zzzaaa")).fit(counts)
+    draws = model.sample(depth=pd.DataFrame({"a": [10, 0], "z": [500, 600]}), random_state=0)
+    assert draws.reshape(2, 2, 3).sum(axis=2).tolist() == [[500, 10], [600, 0]]
+    with pytest.raises(ValueError, match=r"the blocks are \['z', 'a'\]"):
+        model.sample(depth=pd.DataFrame({"a": [10], "b": [5]}))
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ([*map(str, np.arange(59) % 20 / 4), "n.d."], "but also 'n.d.' in row 59"),
+        (pd.to_datetime(np.arange(60) % 3, unit="D", utc=True), "dates"),
+        (pd.to_datetime(np.arange(60) % 3, unit="D").date, "dates"),
+        (pd.to_datetime(np.arange(60) % 3, unit="D").to_period(freq="D"), "dates"),
+    ],
+)
+def test_what_is_not_meant_as_categories_does_not_become_them(column, message):
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(60, 5))).add_prefix("x")
+    with pytest.raises(ValueError, match=message):
+        LogitNormalCompositional(covariates="extra").fit(table.assign(extra=column))

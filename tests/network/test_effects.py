@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -55,3 +56,14 @@ def test_bad_input():
         covariate_effects(MODEL, STUDY.table, groups=STUDY.table.site)
     with pytest.raises(ValueError, match="between 0 and 1"):
         covariate_effects(MODEL, STUDY.table, confidence=95)
+
+
+def test_a_large_fall_in_a_small_study_is_not_shrunk_out_of_its_interval():
+    covered, treated = [], np.arange(20) % 2 == 1
+    for rng in map(np.random.default_rng, range(15)):
+        logs = rng.normal(size=30) + rng.normal(0, 0.5, (20, 30))
+        logs[treated, :4] -= 4
+        table = np.c_[studies.count(rng, np.exp(logs), 5000), treated]
+        effects = covariate_effects(CompositionalMaxEnt(covariates=-1), table)[:4]
+        covered += list((effects.lower <= -4) & (effects.upper >= -4))
+    assert np.mean(covered) >= 0.88  # Two standard errors below 95%.

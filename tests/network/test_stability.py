@@ -191,3 +191,21 @@ def test_unconverged_refits_are_reported_once():
 def test_bad_input(X, options, message):
     with pytest.raises(ValueError, match=message):
         stability(LASSO, X, **options)
+
+
+@pytest.mark.parametrize("density", [LogitNormalCompositional, CompositionalMaxEnt])
+def test_parts_that_were_measured_in_different_rows_get_no_link(density):
+    X, model = linked_pairs(12, 0, 0), density(nan_policy="missing")
+    X[:500, :2] = X[500:, 2:4] = np.nan
+    X[:, :8][np.random.default_rng(0).random((1000, 8)) < 0.05] = np.nan
+    assert np.abs(model.fit(X).partial_correlations_[:2, 2:4]).max() < 0.05
+    apart = edge_estimates(model, X).query("source in ['x0', 'x1'] and target in ['x2', 'x3']")
+    assert (apart.q_value > 0.05).all() and (apart.upper - apart.lower > 1.5).all()
+
+
+def test_parts_that_are_missing_together_keep_their_link():
+    X = linked_pairs(12, 1, 0.5)
+    X[:500, :2] = np.nan
+    edge = edge_estimates(LogitNormalCompositional(nan_policy="missing"), X)
+    (edge,) = edge.query("source == 'x0' and target == 'x1'").itertuples()
+    assert 0.35 < edge.lower < 0.5 < edge.upper

@@ -46,7 +46,7 @@ def _scaled_mills_ratio(u: Any) -> Any:
 _MILLS_SERIES = cheb2poly(chebinterpolate(_scaled_mills_ratio, 21)).astype(np.float64)
 
 
-class Moments(NamedTuple):
+class IntervalMoments(NamedTuple):
     """The log integral, and the mean and central moments of the normalised density."""
 
     log_integral: Floats
@@ -56,17 +56,19 @@ class Moments(NamedTuple):
     fourth: Floats
 
 
-def interval_moments(a: ArrayLike, b: ArrayLike, low: ArrayLike, high: ArrayLike) -> Moments:
+def interval_moments(
+    a: ArrayLike, b: ArrayLike, low: ArrayLike, high: ArrayLike
+) -> IntervalMoments:
     """Integrate ``exp(a x + b x²)`` over ``[low, high]``. The arguments broadcast."""
     shape = np.broadcast(a, b, low, high).shape
     arguments = np.empty((4, *shape))
     arguments[0], arguments[1], arguments[2], arguments[3] = a, b, low, high
-    return Moments(*integrate_all(arguments.reshape(4, -1)).reshape(5, *shape))
+    return IntervalMoments(*integrate_all(arguments.reshape(4, -1)).reshape(5, *shape))
 
 
 @kernel()
 def integrate_all(arguments: Floats) -> Floats:
-    """Rows a, b, low and high in; the five rows of ``Moments`` out."""
+    """Rows a, b, low and high in; the five rows of ``IntervalMoments`` out."""
     total = arguments.shape[1]
     results = np.empty((5, total))
     scratch, hard = np.empty(SCRATCH), np.empty(CHUNK, np.uint64)

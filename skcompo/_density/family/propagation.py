@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from skcompo._density.family.exponent import Exponent, eliminate
-from skcompo._density.family.kernels import Moments, interval_moments
+from skcompo._density.family.kernels import IntervalMoments, interval_moments
 from skcompo._density.family.linalg import (
     cholesky,
     invert_factored,
@@ -46,7 +46,7 @@ class Peak:
         return np.maximum(1 - self.sites * self.sd**2, 0)
 
     @cached_property
-    def marginals(self) -> Moments:
+    def marginals(self) -> IntervalMoments:
         """Each part's density, in SDs from the mean, with its site undone and its boundary back."""
         slopes, low = self.site_slopes * self.sd, np.maximum(-self.mean / self.sd, -40)
         return interval_moments(slopes, -self.cavities / 2, low, 40.0)

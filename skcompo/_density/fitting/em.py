@@ -12,6 +12,7 @@ import numpy as np
 
 from skcompo._density.fitting.acceleration import newton_extra
 from skcompo._density.fitting.e_step import Expectations, e_step
+from skcompo._density.fitting.gaussian import Network
 from skcompo._density.fitting.model import AmountModel, EMState, SolverOptions
 from skcompo._density.fitting.precision import Penalty, fit_network
 from skcompo._density.observation.posterior import box_cox, inverse_box_cox
@@ -22,7 +23,9 @@ from skcompo._utils.typing import Floats
 # Such a part gets half a row at its detection limit, as Jeffreys' prior would give it.
 _PRIOR_ROWS_FOR_MEANS = 0.5
 # Its effects are drawn towards 0, which keeps them finite if it is absent from a category.
-_PRIOR_ROWS_FOR_EFFECTS = 4.0
+_PRIOR_ROWS_FOR_EFFECTS = 0.5
+# Of a variance. The correction is of first order, so it is not trusted beyond this.
+_MOST_INFLATION = 0.25
 
 
 def fit_model(
@@ -66,38 +69,56 @@ def _m_step(
     options: SolverOptions,
 ) -> AmountModel:
     """Refit the coefficients and the network to the expectations."""
-    power, old, unknown = model.power, model.network, expected.moments.unknown
+    power, old, membership = model.power, model.network, model.table.membership
     step, from_prior = _coefficient_step(model, state, expected)
-    # A penalty on correlations weakens as the variances grow. Where the data say little about a
-    # part, that would inflate its variance round after round, so the excess is taken off.
-    excess = old.sd**2 * np.minimum(old.lost_dimensions() / np.diag(old.precision), 0.25)
-    moments = replace(
-        expected.moments, extra_variances=from_prior - (1 - (1 - unknown) ** 4) * excess
-    )
+    inflation = _variance_inflation(old, expected.moments.unknown)
+    moments = replace(expected.moments, extra_variances=from_prior - inflation)
     network = fit_network(
         moments, penalty, old, 100 * options.tol, options.max_iter, settle_levels=False
     )
-
-    # In standard units, in which a complete table has an information of 1 a row for each.
-    sd = np.sqrt(np.diag(moments.covariance)) + 1e-100
     # Less the shift that the model puts down to the levels, each part's step is its own gradient.
-    slopes, membership = old.level_slopes, model.table.membership
+    slopes = old.level_slopes
     own_step = step - step @ slopes @ np.linalg.solve(membership.T @ slopes, membership.T)
+    # In standard units, a complete table has an information of 1 a row for each of these steps.
+    sd = np.sqrt(np.diag(moments.covariance)) + 1e-100
     steps = np.vstack([own_step / sd, np.sqrt(2) * np.log(network.sd / old.sd)])
-    of_pairs = np.abs(network.correlation - old.correlation).max()
-    # A part that defines the level all but stands still, so its own SD is no unit for its step.
-    of_parts = np.sum((own_step / np.maximum(sd, old.sd)) ** 2) + np.sum(steps[-1] ** 2)
-    change = max(np.sqrt(of_parts / len(sd)), of_pairs / 5)
+    change = _size_of_change(steps, sd, old, network)
 
-    # As a part's SD nears its mean, the density stops following its variance.
-    strengths = np.minimum(5 * unknown, 1) * np.clip(3 * (0.9 - power * sd), 0, 1)
+    strengths = _acceleration_strengths(moments.unknown, power * sd)
     extra, gains = newton_extra(steps, expected.products, strengths, state.extra_step, state.gains)
     step += _without_levels(gains * extra[:-1] * sd, expected.anchors, membership)
     network = network.with_sd(network.sd * np.exp(gains * extra[-1] / np.sqrt(2)))
     if power:  # From deviations to logarithms. No step takes away more than half of an amount.
         step = inverse_box_cox(np.maximum(step, -0.5 / power), power)
-    state = replace(state, extra_step=extra, gains=gains, change=float(change))
+    state = replace(state, extra_step=extra, gains=gains, change=change)
     return replace(model, coef=model.coef + step, moments=moments, network=network, state=state)
+
+
+def _variance_inflation(network: Network, unknown: Floats) -> Floats:
+    """What a penalty on correlations adds to each variance in one round.
+
+    Such a penalty weakens as the variances grow. Where the data say little about a part, that would
+    add up round after round. The last factor is 0 for an exact part, and soon rises to 1.
+    """
+    share = np.minimum(network.lost_dimensions() / np.diag(network.precision), _MOST_INFLATION)
+    return network.sd**2 * share * (1 - (1 - unknown) ** 4)
+
+
+def _size_of_change(steps: Floats, sd: Floats, old: Network, new: Network) -> float:
+    """The root mean square of the parts' steps, or a fifth of the largest change of a pair."""
+    # A part that defines the level all but stands still, so its own SD is no unit for its step.
+    of_coefficients = np.sum((steps[:-1] * np.minimum(sd / old.sd, 1)) ** 2)
+    of_parts = np.sqrt((of_coefficients + np.sum(steps[-1] ** 2)) / len(sd))
+    return float(max(of_parts, np.abs(new.correlation - old.correlation).max() / 5))
+
+
+def _acceleration_strengths(unknown: Floats, variation: Floats) -> Floats:
+    """From 0 to 1 for each part. ``variation`` is the SD of its powered share over the mean.
+
+    EM is quick enough for a part that is less than a fifth unknown. And as the variation nears 1,
+    the density stops following the variance, so Newton's step would overshoot.
+    """
+    return np.minimum(5 * unknown, 1) * np.clip(3 * (0.9 - variation), 0, 1)
 
 
 def _coefficient_step(

@@ -45,23 +45,19 @@ def choose_power(table: ObservedTable, allow_peaks: bool) -> float:
     table = _thinned(table, _MOST_EXACT_ENTRIES if is_direct else _MOST_ENTRIES)
     ridge = min(4 * table.n_parts / table.n_rows, 100.0)
     if is_direct:
-        shares, weights = table.entries.values, table.row_shares
-        likelihood = cache(lambda at: _exact_likelihood(shares, weights, POWERS[at], ridge))
+        logs, weights = np.log(table.entries.values), table.row_shares
+        likelihood = cache(lambda at: _exact_likelihood(logs, weights, POWERS[at], ridge))
         best = _climb(likelihood)
         keeps_one = likelihood(best) - likelihood(0) <= _MARGIN
     else:
         likelihood = cache(_fitted_likelihood(table, Penalty(0.0, ridge)))
         best = _climb(likelihood)
-        # Each power starts from its neighbour's fit, so 1 is approached step by step. That stops
-        # as soon as a straight line through the likelihoods puts it too far behind.
-        keeps_one = all(
-            (likelihood(best) - likelihood(at)) / (POWERS[at] - POWERS[best]) * (1 - POWERS[best])
-            <= _MARGIN
-            for at in reversed(range(best))
-        )
+        keeps_one = _is_one_within_margin(likelihood, best)
     power = float(POWERS[best])
     may_try = allow_peaks or table.n_parts <= _FEW_PARTS
-    return 1.0 if keeps_one or (may_try and _has_peaks(table, power, ridge)) else power
+    return (
+        1.0 if keeps_one or (may_try and _pseudolikelihood_competes(table, power, ridge)) else power
+    )
 
 
 def _climb(likelihood: Callable[[int], float]) -> int:
@@ -78,11 +74,20 @@ def _climb(likelihood: Callable[[int], float]) -> int:
     return at
 
 
-def _has_peaks(table: ObservedTable, rival: float, ridge: float) -> bool:
-    """Whether a density of power 1 with several peaks does as well as one peak at this power.
+def _is_one_within_margin(likelihood: Callable[[int], float], best: int) -> bool:
+    """Each power starts from its neighbour's fit, so 1 is approached step by step."""
+    for at in reversed(range(best)):
+        slope = (likelihood(best) - likelihood(at)) / (POWERS[at] - POWERS[best])
+        if slope * (1 - POWERS[best]) > _MARGIN:  # A straight line already puts 1 too far behind.
+            return False
+    return True
 
-    Parts that exclude each other need it. It is fitted by the pseudolikelihood, to rows that are
-    all but exact.
+
+def _pseudolikelihood_competes(table: ObservedTable, rival: float, ridge: float) -> bool:
+    """Whether the published estimator does as well as the best density at the ``rival`` power.
+
+    It can find several peaks, which parts that exclude each other need. The rows must be all but
+    exact.
     """
     entries, weights = table.entries, table.row_shares
     if not table.is_plain or table.n_parts > MOST_PARTS_WITH_PEAKS:
@@ -100,7 +105,8 @@ def _has_peaks(table: ObservedTable, rival: float, ridge: float) -> bool:
     if fit is None:
         return False
     likelihood = weights @ fit.density.log_density(rows.shares, None) / table.n_parts
-    return bool(likelihood >= _exact_likelihood(rows.shares, weights, rival, ridge) - _MARGIN)
+    of_rival = _exact_likelihood(np.log(rows.shares), weights, rival, ridge)
+    return bool(likelihood >= of_rival - _MARGIN)
 
 
 def _fitted_likelihood(table: ObservedTable, penalty: Penalty) -> Callable[[int], float]:
@@ -125,9 +131,9 @@ def _fitted_likelihood(table: ObservedTable, penalty: Penalty) -> Callable[[int]
     return likelihood
 
 
-def _exact_likelihood(shares: Floats, weights: Floats, power: float, ridge: float) -> float:
-    """For exact rows, in nats a part: a Gaussian's likelihood, plus the gain from the boundary."""
-    powered = shares**power
+def _exact_likelihood(logs: Floats, weights: Floats, power: float, ridge: float) -> float:
+    """From exact log shares, in nats a part: a Gaussian's, plus the gain from the boundary."""
+    powered = np.exp(power * logs)
     totals = np.einsum("ij->i", powered)
     scatter = share_scatter(powered / totals[:, None], weights)
     mean = np.maximum(scatter.mean, 1e-150)
@@ -141,8 +147,7 @@ def _exact_likelihood(shares: Floats, weights: Floats, power: float, ridge: floa
     precision, log_det = invert_positive((data + ridge * target) / (1 + ridge) + constraint)
     log_volume = log_det / 2 + np.log(sd).sum() - np.log(np.linalg.norm(sd))
     gaussian = -log_volume - (np.vdot(precision, data) + (n_parts - 1) * np.log(2 * np.pi)) / 2
-    logs = weights @ np.log(shares)
-    jacobian = (n_parts - 1) * np.log(power) + (power - 1) * logs.sum()
+    jacobian = (n_parts - 1) * np.log(power) + (power - 1) * np.sum(weights @ logs)
     jacobian -= n_parts * weights @ np.log(totals)
     return float(gaussian + jacobian + _gain_from_boundary(sd / mean).sum()) / n_parts
 

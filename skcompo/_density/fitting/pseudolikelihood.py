@@ -16,8 +16,8 @@ import numpy as np
 
 from skcompo._density.family.exponent import Exponent, deviations
 from skcompo._density.family.kernels import add_conditionals
-from skcompo._density.fitting.lbfgs import Minimum, minimize_rows
 from skcompo._density.fitting.scatter import Scatter
+from skcompo._utils.lbfgs import Minimum, minimize_rows
 from skcompo._utils.parallel import run_tasks
 from skcompo._utils.typing import Booleans, Floats, Integers
 

@@ -18,13 +18,13 @@ from skcompo._density.fitting.model import (
 from skcompo._density.fitting.precision import INDEPENDENT, fit_network
 from skcompo._density.fitting.scatter import covariance_of
 from skcompo._density.observation.entries import MISSING, ObservedTable
-from skcompo._density.observation.evidence import similar_rows
 from skcompo._density.observation.posterior import (
     TYPICAL_VARIANCE,
     Posterior,
     inverse_box_cox,
     level_weights,
 )
+from skcompo._density.observation.row_groups import similar_rows
 from skcompo._utils.typing import Floats, Integers
 
 # Entries in a batch of rows: few enough for its arrays to stay in the cache.

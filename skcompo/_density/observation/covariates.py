@@ -1,6 +1,7 @@
 """Turning the covariates of a table into the numeric terms of a regression."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from skcompo._utils.rows import read_labels
 from skcompo._utils.storage import stored_record
 from skcompo._utils.tables import read_numbers, row_label, take_column, to_dense
 from skcompo._utils.typing import Floats, Table
+
+# A few numbers beside a word, such as doses beside "control", are categories.
+_MOST_NUMBERED_CATEGORIES = 8
 
 
 @stored_record("covariate")
@@ -74,17 +78,18 @@ def _find_categories(
     """The categories that occur, in their declared order or else sorted. None for numbers."""
     column = take_column(columns, position)
     kind = np.asarray(column).dtype.kind
-    if kind in "mM":
+    declared: Any = getattr(column.dtype, "categories", None)
+    entries = as_objects(column if kind in "OU" and declared is None else [])
+    if kind in "mM" or any(_is_time(entry) for entry in entries[:1]):
         raise ValueError(
             f"Covariate {show_label(label)} holds dates or durations. Convert it to a number, "
             "such as days, or to text if each value is a batch."
         )
-    declared: Any = getattr(column.dtype, "categories", None)
     if kind != "b" and declared is None:
         try:
             read_numbers(columns, np.array([position]))
         except ValueError:
-            pass
+            _refuse_stray_text(entries, label, columns)
         else:
             return None
     classes, codes = read_labels(column, f"Covariate {show_label(label)}", columns)
@@ -93,6 +98,32 @@ def _find_categories(
         [each for each in declared if each in found] if hasattr(declared, "to_list") else found
     )
     return as_objects(in_order)
+
+
+def _is_time(entry: Any) -> bool:
+    """Dates, durations and pandas periods that NumPy holds as objects."""
+    return hasattr(entry, "strftime") or isinstance(entry, timedelta)
+
+
+def _refuse_stray_text(entries: Any, label: Any, columns: Table) -> None:
+    """A note such as "n.d." among measurements would make each of their values a category."""
+    is_number = np.array([_spells_number(entry) for entry in entries], dtype=bool)
+    numbers = set(entries[is_number]) if is_number.any() else set()
+    if len(numbers) > _MOST_NUMBERED_CATEGORIES and not is_number.all():
+        row = is_number.argmin()
+        raise ValueError(
+            f"Covariate {show_label(label)} holds numbers, but also {entries[row]!r} in row "
+            f"{row_label(columns, row)!r}. Fill that in or drop the row, and convert the column "
+            "with astype(float). If its values are categories, use astype('category')."
+        )
+
+
+def _spells_number(entry: Any) -> bool:
+    try:
+        float(entry)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _encode(

@@ -16,6 +16,7 @@ from skcompo._density.observation.posterior import (
     solve,
     typical_sites,
 )
+from skcompo._density.observation.row_groups import similar_rows
 from skcompo._utils.parallel import run_tasks
 from skcompo._utils.typing import Floats, Integers
 
@@ -61,21 +62,6 @@ def infer(
     results = run_tasks(_infer_group, tasks, task_size=size, n_jobs=n_jobs)
     back = np.argsort(np.concatenate(groups))
     return Inference(*(np.concatenate(arrays)[back] for arrays in zip(*results, strict=True)))
-
-
-def similar_rows(entries: Entries, weights: Floats) -> list[Integers]:
-    """Groups of rows that can share cavities, as their numbers of detected parts are alike.
-
-    Within a group those numbers differ by a factor of 2.5 at most. A group costs as much as about
-    N / 8 rows, so the rows at either extreme are pooled until there are that many.
-    """
-    n_detected = np.log(entries.detected().sum(axis=1))
-    tail = min(entries.kinds.shape[1] / 8 / weights.sum() * 1.001, 0.499)
-    low, median, high = np.quantile(
-        n_detected, [tail, 0.499, 1 - tail], method="inverted_cdf", weights=weights
-    )
-    bins = np.rint((np.clip(n_detected, low, high) - median) / np.log(2.5))
-    return [np.flatnonzero(bins == each) for each in np.unique(bins)]
 
 
 def log_evidence(result: Round, prior: Prior, cavities: Cavities) -> Floats:
@@ -139,28 +125,32 @@ def _level_correction(posterior: Posterior, prior: Prior, unknown: Floats) -> Fl
     """Laplace's correction for the curvature of the prior along each block's level.
 
     Closing divides the deviations by ``1 + power * level``. Propagation allows for that to first
-    order only, and adds a spring on the level. This replaces the spring by the true second-order
-    term. ``unknown`` is each entry's posterior variance over its cavity's.
+    order only, and adds a proximal term on the level t. This replaces that by the true second-order
+    term ``curvature t² / 2``, whose exponential has the mean ``(1 - var(t) curvature)^(-1/2)``.
+    The first-order term is ``power t g(x)``, where g is the level's gradient of ``propagate``. So
+    the curvature also has the variance of g, and twice its regression on t.
+
+    ``unknown`` is each entry's posterior variance over its cavity's.
     """
     x, power, correction = posterior.means, prior.power, np.zeros(len(unknown))
 
     def times_covariance(vectors: Floats) -> Floats:
         return solve(prior, posterior.site_precisions, vectors, 2 * _SOLVER_STEPS)[0]
 
-    for parts, weights, spring in zip(
+    for parts, weights, proximal in zip(
         prior.membership.T, prior.level_weights.T, prior.level_stiffness, strict=True
     ):
         with_level = times_covariance(np.tile(weights, (len(x), 1)))
         level_variance = with_level @ weights + 1e-200
-        # The prior's pull on the level, as in ``propagate``: its mean, and its gradient in x.
+        # The mean of g, its gradient in x, its regression on t, and its variance given t.
         gradient = prior.gradient(x)
-        pull = (unknown - x * gradient) @ parts
-        pull_gradient = prior.slope - prior.gradient(x * parts) - gradient * parts
-        pull_on_level = np.vecdot(pull_gradient, with_level) / level_variance
-        pull_variance = np.vecdot(pull_gradient, times_covariance(pull_gradient))
-        pull_variance += 2 * unknown**2 @ parts - pull_on_level**2 * level_variance
-        own = parts.sum() - 3 * pull - x @ (prior.slope * parts) + pull_variance
-        curvature = spring + power**2 * own + 2 * power * pull_on_level
+        g_mean = (unknown - x * gradient) @ parts
+        g_gradient = prior.slope - prior.gradient(x * parts) - gradient * parts
+        g_on_level = np.vecdot(g_gradient, with_level) / level_variance
+        g_variance = np.vecdot(g_gradient, times_covariance(g_gradient))
+        g_variance += 2 * unknown**2 @ parts - g_on_level**2 * level_variance
+        own = parts.sum() - 3 * g_mean - x @ (prior.slope * parts) + g_variance
+        curvature = proximal + power**2 * own + 2 * power * g_on_level
         # The expansion fails for a row of one or two counts. The bound keeps its error small.
         correction -= np.log(np.clip(1 - level_variance * curvature, 0.1, 10)) / 2
     return correction

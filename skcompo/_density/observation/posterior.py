@@ -47,7 +47,8 @@ def box_cox(logs: Floats, power: float) -> Floats:
 
 
 def inverse_box_cox(deviations: Floats, power: float) -> Floats:
-    return np.log1p(power * deviations) / power if power else deviations
+    # Rounding can carry an amount that is all but 0 below it.
+    return np.log1p(np.maximum(power * deviations, 1e-16 - 1)) / power if power else deviations
 
 
 def level_weights(typical_logs: Floats, power: float, membership: Floats) -> Floats:
@@ -83,15 +84,15 @@ class Prior:
 
     @cached_property
     def level_stiffness(self) -> Floats:
-        """A spring on each block's level, which keeps rows of very few counts from drifting.
+        """A proximal term on each block's level, which keeps rows of few counts from drifting.
 
-        It is relaxed after every round, so it slows the level without biasing it.
+        It is centred anew in every round, so it slows the level without biasing it.
         """
         return self.power**2 * (self.membership.sum(axis=0) + 20)
 
     @cached_property
     def curvature(self) -> CorrectedMatrix:
-        """The precision with that spring."""
+        """The precision with that proximal term."""
         if not self.power:
             return self.precision
         return self.precision.plus(self.level_weights * self.level_stiffness, self.level_weights)
@@ -263,34 +264,32 @@ def propagate(
         The share of each old site that is kept.
     """
     power, weights, x = prior.power, prior.level_weights, posterior.means
-    slopes, extra = prior.gradient(x), 0.0
+    slopes, level_curvature = prior.gradient(x), 0.0
     if power:
-        # Closing divides a row by its level, so the prior also pulls on the level itself.
-        informed = posterior.site_precisions / (cavities + posterior.site_precisions)
-        pull = -(x * slopes + informed - prior.lost_dimensions / x.shape[1]) @ prior.membership
-        slopes += power * pull @ weights.T
-        # That pull fades as the level moves, which matters for a part that dominates its block.
-        extra = 3 * power**2 * np.abs(pull) @ (weights**2).T
+        level_gradient = _level_gradient(posterior, prior, cavities, slopes)
+        slopes += power * level_gradient @ weights.T
+        # That gradient fades as the level moves, which matters for a part that dominates its block.
+        level_curvature = 3 * power**2 * np.abs(level_gradient) @ (weights**2).T
     step, change = solve(prior, posterior.site_precisions, slopes + posterior.site_slopes, n_steps)
     if power:
         rescaling = power * np.abs(step @ weights).max(axis=1, keepdims=True)
         length = _LARGEST_RESCALING / np.maximum(rescaling, _LARGEST_RESCALING)
         step, change = step * length, change * length
     origins, slopes = x + step, slopes - change
-    precisions = np.add(cavities, extra, out=np.empty_like(x))
+    precisions = np.add(cavities, level_curvature, out=np.empty_like(x))
 
     log_integrals, means, variances = _tilted_moments(posterior, prior, origins, slopes, precisions)
-    # Against a flat cavity, an entry can leap far away. One whose variance soars is held back.
+    # Against a flat cavity, an entry can overshoot. One whose SD would double is damped.
     before = precisions + posterior.site_precisions
-    soaring = variances * before > 4
-    if damping or soaring.any():
-        kept = np.maximum(damping, 0.25 * soaring) * (posterior.entries.kinds != EXACT) * before
+    overshoots = variances * before > 4
+    if damping or overshoots.any():
+        kept = np.maximum(damping, 0.25 * overshoots) * (posterior.entries.kinds != EXACT) * before
         variances = 1 / (kept + (1 - kept / before) / variances)
         means += (origins - means) * kept * variances
     site_precisions = typical_sites(variances, precisions)
     site_slopes = precisions * (means - origins) - slopes
     if power:
-        log_integrals += np.log1p(extra / (cavities + site_precisions)) / 2
+        log_integrals += np.log1p(level_curvature / (cavities + site_precisions)) / 2
     updated = replace(
         posterior,
         means=means,
@@ -299,6 +298,19 @@ def propagate(
         site_slopes=site_slopes,
     )
     return Round(updated, origins, log_integrals)
+
+
+def _level_gradient(
+    posterior: Posterior, prior: Prior, cavities: Floats, gradient: Floats
+) -> Floats:
+    """Of the expected log prior in ``power * level``: shape (n_rows, n_blocks).
+
+    Closing divides a row's deviations by ``1 + power * level``, so the prior depends on the level
+    through the exponent, whose ``gradient`` in x is given, and through the Jacobian.
+    """
+    informed = posterior.site_precisions / (cavities + posterior.site_precisions)
+    of_penalty = prior.lost_dimensions / len(prior.slope)
+    return -(posterior.means * gradient + informed - of_penalty) @ prior.membership
 
 
 def solve(

@@ -2,7 +2,11 @@
 
 A sparse fit gives each part a residual: what is left of it once the other parts are known. If the
 fit has a pair's link right, the product of the two residuals has a known mean. The mean's excess,
-divided by how much of the two parts the rows reveal, is one Newton step to the unpenalised value.
+divided by how much of the two parts the rows reveal, is one Newton step to the unpenalised value:
+
+    step = (mean(r_i r_j) - E[r_i r_j]) / mean(I_i I_j)
+
+Here r is a row's residual and I its information, which is 1 for an exact entry and 0 for a gap.
 
 References
 ----------
@@ -22,8 +26,8 @@ from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.precision import Penalty
 from skcompo._density.fitting.start import start_model
 from skcompo._density.observation.entries import ObservedTable
-from skcompo._density.observation.evidence import similar_rows
 from skcompo._density.observation.posterior import Posterior, Prior, find_cavities, typical_sites
+from skcompo._density.observation.row_groups import similar_rows
 from skcompo._utils.typing import Floats, Integers
 
 # The first lasso keeps the pairs that stand out by this many standard errors. The penalty on a pair
@@ -145,12 +149,12 @@ def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
     residuals, information, expected = find_residuals(model, model.posterior(), table.weights)
     first, second = pairs = np.triu_indices(table.n_parts, k=1)
     products = residuals.T * shares @ residuals
-    revealed = (information.T * shares @ information)[pairs]
+    pair_information = (information.T * shares @ information)[pairs]
     variances = shares @ information
     spread = np.sqrt(variances[first] * variances[second])
-    attenuation = np.minimum(revealed / spread, 1 - 1e-9)
+    attenuation = np.minimum(pair_information / spread, 1 - 1e-9)
     fitted = model.network.partial_correlations()[pairs]
-    step = (products - expected)[pairs] / revealed
+    step = (products - expected)[pairs] / pair_information
     attenuated = attenuation * fitted
     fisher = np.arctanh(attenuated) + attenuation * step / (1 - attenuated**2)
 
@@ -160,7 +164,9 @@ def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
     observed /= 1 + (products[pairs] / spread) ** 2
     observed *= table.n_rows / n_free * (n_units / (n_units - 1) if n_units < len(units) else 1)
     errors = (
-        np.sqrt(np.maximum(observed, _LEAST_VARIANCE * revealed / n_free)) * attenuation / revealed
+        np.sqrt(np.maximum(observed, _LEAST_VARIANCE * pair_information / n_free))
+        * attenuation
+        / pair_information
     )
     roots = np.sqrt(np.diag(model.network.precision))
     return EdgeEstimates(

@@ -55,19 +55,23 @@ def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
     for part in range(table.n_parts):
         weighted = design * precisions[:, part, None]
         # A thousandth of a row keeps the error finite for a part that a category never shows.
-        inverse = np.linalg.inv(add_to_diagonal(design.T @ weighted, 1e-3 / variances[part]))
-        influence = design @ inverse @ to_terms.T
+        bread = np.linalg.inv(add_to_diagonal(design.T @ weighted, 1e-3 / variances[part]))
+        influence = design @ bread @ to_terms.T
         # How much of a shift in a unit's residuals the fit would absorb.
         totals = by_unit @ weighted
-        leverages = np.vecdot(totals @ inverse, totals) / totals[:, 0]
-        kept = np.maximum(1 - leverages, 0.05)[:, None]
-        observed = np.sum((by_unit @ (influence * scores[:, part, None])) ** 2 / kept, axis=0)
-        expected = by_unit @ (influence**2 * precisions[:, part, None])
+        leverages = np.vecdot(totals @ bread, totals) / totals[:, 0]
+        one_minus_leverage = np.maximum(1 - leverages, 0.05)[:, None]
+        sandwich = np.sum(
+            (by_unit @ (influence * scores[:, part, None])) ** 2 / one_minus_leverage, axis=0
+        )
+        unit_variances = by_unit @ (influence**2 * precisions[:, part, None])
         # Satterthwaite's formula, less what the fit has used up.
-        freedom[:, part] = expected.sum(axis=0) ** 2 / np.sum(expected**2 / kept, axis=0)
+        freedom[:, part] = unit_variances.sum(axis=0) ** 2 / np.sum(
+            unit_variances**2 / one_minus_leverage, axis=0
+        )
         # The sandwich is noisy, so it may only raise the error that the model itself gives.
-        from_model = np.vecdot(to_terms @ inverse, to_terms)
-        errors[:, part] = np.sqrt(np.maximum(observed, from_model))
+        from_model = np.vecdot(to_terms @ bread, to_terms)
+        errors[:, part] = np.sqrt(np.maximum(sandwich, from_model))
     return np.hypot(errors, _relative_effects(model)[1]), np.maximum(freedom, 1)
 
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from skcompo._density.fitting.lbfgs import Minimum, minimize_rows
+from skcompo._utils.lbfgs import Minimum, minimize_rows
 from skcompo._utils.typing import Booleans, Floats, Integers
 from skcompo.information._chunks import fast_precision
 

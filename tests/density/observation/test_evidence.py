@@ -152,7 +152,7 @@ def test_slips_of_unit_have_the_largest_distances(Density):
     ("options", "message"),
     [
         ({"depth": 2.5}, "whole numbers"),
-        ({"depth": 0}, "from 1 up"),
+        ({"depth": -1}, "from 0 up"),
         ({"depth": [5, 6]}, "2 rows, but there are 3 draws"),
         ({"depth": [[5, 6]]}, "1 block"),
         ({"covariates": [[1.0]]}, "without covariates"),

@@ -139,3 +139,34 @@ def test_the_spread_below_a_limit_is_recovered():
 def test_bad_settings_are_named(amounts, settings, message):
     with pytest.raises(ValueError, match=message):
         LogitNormalCompositional(**settings).fit(pd.DataFrame(amounts, columns=[*"abcdefgh"]))
+
+
+def censored_study(n_rows=600):
+    """Amounts in ppm. Treatment doubles part 6, whose lowest quarter is below the limit."""
+    rng, treated = np.random.default_rng(0), np.arange(n_rows) % 2 == 1
+    ppm = rng.lognormal(np.log(np.geomspace(60_000, 40, 12)), 0.4, (n_rows, 12))
+    ppm[treated, 6] *= 2
+    ppm[ppm[:, 6] < np.quantile(ppm[:, 6], 0.25), 6] = 0
+    return ppm, treated
+
+
+@pytest.mark.parametrize(("decimals", "tolerance"), [(0, 0.1), (6, 0.2)])
+def test_limits_that_are_not_given_leave_an_effect_about_right(decimals, tolerance):
+    ppm, treated = censored_study()
+    model = LogitNormalCompositional(covariates=-1).fit(np.c_[ppm.round(decimals), treated])
+    assert model.coef_[0, 6] == pytest.approx(np.log(2), abs=tolerance)
+
+
+@pytest.mark.parametrize("n_rows", [10, 200])
+def test_a_taxon_that_vanishes_is_not_taken_as_below_a_limit(n_rows):
+    rng, treated = np.random.default_rng(0), np.arange(n_rows) % 2 == 1
+    counts = rng.poisson(rng.lognormal(5, 0.5, (n_rows, 12)))
+    counts[treated, 0] = 0
+    assert LogitNormalCompositional(covariates=-1).fit(np.c_[counts, treated]).coef_[0, 0] < -4
+
+
+def test_rounded_counts_per_million_are_not_a_million_reads():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(2, 1.5, (50, 20)))
+    per_million = np.round(1e6 * counts / counts.sum(axis=1, keepdims=True))
+    assert not LogitNormalCompositional().fit(per_million).counts_

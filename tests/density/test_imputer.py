@@ -74,7 +74,7 @@ def test_no_row_is_lost_to_a_gap(Density, read_table):
 def test_zero_counts_become_expected_counts_in_any_form_of_table():
     counts = studies.linked_counts("shallow", 0, n_parts=20, n_edges=20).table
     filled = DensityImputer().fit_transform(counts)
-    assert 0 < filled[counts == 0].min() and np.median(filled[counts == 0]) < 1
+    assert filled[counts == 0].min() > 0 and np.median(filled[counts == 0]) < 1
     assert_array_equal(filled[counts > 0], counts[counts > 0])
     assert_allclose(DensityImputer().fit_transform(sparse.csr_array(counts)), filled)
     assert np.isfinite(make_pipeline(DensityImputer(), CLR()).fit_transform(counts)).all()

@@ -96,5 +96,5 @@ def test_a_bad_power_is_named(power):
 
 @pytest.mark.parametrize("setting", [{"power": 0.5}, {"counts": True}, {"blocks": [0, 0, 1, 1]}])
 def test_the_pseudolikelihood_refuses_what_the_paper_lacks(setting):
-    with pytest.raises(ValueError, match="published estimator.*method='auto'"):
+    with pytest.raises(ValueError, match=r"published estimator.*method='auto'"):
         CompositionalMaxEnt(method="pseudolikelihood", **setting).fit(np.eye(4) + 1)

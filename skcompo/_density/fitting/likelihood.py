@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
 
 from skcompo._density.family.kernels import interval_moments
 from skcompo._density.family.linalg import add_to_diagonal, cholesky, extrapolate
@@ -21,6 +22,8 @@ from skcompo._utils.typing import Floats
 
 # A boundary more than 6 SDs away has no effect.
 _INACTIVE = 36.0
+# With fewer parts than this for each eigenvector, Lanczos iteration is the slower way.
+_PARTS_FOR_EACH_LANCZOS_VECTOR = 80
 
 
 class Boundaries(NamedTuple):
@@ -86,10 +89,22 @@ def _flat_directions(covariance: Floats, sites: Floats) -> tuple[Floats, Floats]
     bound = np.abs(scaled).sum(axis=1).max(initial=0)
     if bound < 1 or cholesky(add_to_diagonal(-scaled, 1)) is not None:
         return np.ones(0), np.zeros((len(sites), 0))
-    values, vectors = eigh(scaled, subset_by_value=(1, np.inf), check_finite=False)
+    values, vectors = _eigenpairs_above_one(scaled)
     flat = np.zeros((len(sites), len(values)))
     flat[active] = vectors * roots[:, None] * np.sqrt(1 - 1 / values)
     return values, flat
+
+
+def _eigenpairs_above_one(matrix: Floats) -> tuple[Floats, Floats]:
+    """By Lanczos iteration while they are few among many, and otherwise by a full reduction."""
+    n_wanted = 12
+    while n_wanted * _PARTS_FOR_EACH_LANCZOS_VECTOR <= len(matrix):
+        # This start does not depend on the order of the parts.
+        values, vectors = eigsh(matrix, n_wanted, which="LA", v0=np.diag(matrix), tol=1e-9)
+        if values.min() <= 1:
+            return values[values > 1], vectors[:, values > 1]
+        n_wanted *= 3
+    return eigh(matrix, subset_by_value=(1, np.inf), check_finite=False)
 
 
 def _match_means(cavities: Floats) -> Floats:

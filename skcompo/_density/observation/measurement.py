@@ -82,7 +82,8 @@ def learn_measurement(
     amounts, gaps = _split_gaps(amounts)
     if counts is None:
         counts = bool(np.isnan(given_limits).all()) and vary_like_counts(amounts, gaps, weights)
-    pseudocount, smallest_counts = 0.0, np.ones(amounts.shape[1])
+    pseudocount = 0.0
+    smallest_counts: Floats = np.ones(amounts.shape[1])
     replaced_amounts: Floats = np.zeros(amounts.shape[1])
     replaced_shares = replaced_amounts
     replaced_row_minima = False

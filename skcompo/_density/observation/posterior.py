@@ -264,7 +264,8 @@ def propagate(
         The share of each old site that is kept.
     """
     power, weights, x = prior.power, prior.level_weights, posterior.means
-    slopes, level_curvature = prior.gradient(x), 0.0
+    slopes = prior.gradient(x)
+    level_curvature: Floats | float = 0.0
     if power:
         level_gradient = _level_gradient(posterior, prior, cavities, slopes)
         slopes += power * level_gradient @ weights.T

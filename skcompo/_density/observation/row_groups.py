@@ -45,7 +45,7 @@ def _split_by_gaps(gaps: Booleans, weights: Floats) -> list[Integers]:
     A shared covariance assumes that. Without it, parts that are measured in different rows would
     seem linked, and links between parts that are missing together would seem weak.
     """
-    groups = [np.arange(len(gaps))]
+    groups: list[Integers] = [np.arange(len(gaps))]
     related = [_most_related_gaps(gaps, weights)]
     for _ in range(_MOST_SPLITS):
         worst = int(np.argmax([excess for excess, _ in related]))

@@ -107,8 +107,8 @@ def measure_generator(truth):
     grid = {"density": [density(l1_ratio=1) for density in DENSITIES]}
     search = GridSearchCV(
         Pipeline([("density", grid["density"][0])]),
-        grid | {"density__alpha": rivals.ALPHAS[::2]},
-        cv=KFold(3, shuffle=True, random_state=0),
+        grid | {"density__alpha": rivals.ALPHAS},
+        cv=KFold(5, shuffle=True, random_state=0),
         error_score="raise",
     )
     ours = search.fit(truth.data).best_estimator_[-1].partial_correlations_

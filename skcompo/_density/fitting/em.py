@@ -24,6 +24,8 @@ from skcompo._utils.typing import Floats
 _PRIOR_ROWS_FOR_MEANS = 0.5
 # Its effects are drawn towards 0, which keeps them finite if it is absent from a category.
 _PRIOR_ROWS_FOR_EFFECTS = 0.5
+# Nearly every fit has settled by then. In the rest, halving the steps of the SDs ends any cycle.
+_UNDAMPED_ROUNDS = 100
 # Of a variance. The correction is of first order, so it is not trusted beyond this.
 _MOST_INFLATION = 0.25
 
@@ -40,8 +42,12 @@ def fit_model(
     n_iter, converged = 0, True
     if model.state is not None:
         for n_iter in count_progress(options.max_iter, options.verbose, "EM rounds"):
-            model = em_round(model, penalty, options)
+            sd, model = model.network.sd, em_round(model, penalty, options)
             assert model.state is not None
+            if n_iter > _UNDAMPED_ROUNDS:
+                model = replace(
+                    model, network=model.network.with_sd(np.sqrt(sd * model.network.sd))
+                )
             if converged := n_iter > 1 and model.state.change <= 3 * options.tol**0.5:
                 break
     network = model.network

@@ -82,7 +82,9 @@ def find_smallest_counts(counts: Floats, gaps: Booleans | None, weights: Floats)
     own = smallest_positive(counts, default=1.0)
     zeros = counts == 0 if gaps is None else (counts == 0) & ~gaps
     n_lowest = np.sum(weights @ ((counts > 0) & (counts <= 1.1 * own.min())))
-    threshold = own.min() if n_lowest >= _FEWEST_AT_A_THRESHOLD else 1.0
+    # Rows of one part each have no small counts either, but their minimum is the whole row.
+    is_small = 2 * own.min() <= np.average(counts.sum(axis=1), weights=weights)
+    threshold = own.min() if is_small and n_lowest >= _FEWEST_AT_A_THRESHOLD else 1.0
     n_near = weights @ ((counts > 0) & (counts < 2 * own))
     has_limit = zeros.any(axis=0) & (own > 1) & (own * n_near >= _CLEAR_LIMIT * threshold)
     # Many zeros could also be true absences, so they need more evidence, from most such parts.

@@ -170,3 +170,7 @@ def test_rounded_counts_per_million_are_not_a_million_reads():
     counts = rng.poisson(rng.lognormal(2, 1.5, (50, 20)))
     per_million = np.round(1e6 * counts / counts.sum(axis=1, keepdims=True))
     assert not LogitNormalCompositional().fit(per_million).counts_
+
+
+def test_rows_of_one_part_each_do_not_set_a_threshold():
+    assert not np.any(entries_of(10 * np.eye(3)[np.arange(30) % 2]).kinds == BELOW)

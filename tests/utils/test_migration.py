@@ -23,6 +23,9 @@ def open_saved(name):
     for package in CASES[name].needs:
         if Version(version(package)) < Version(EXPECTED["versions"][package]):
             pytest.skip(f"the file holds objects of a later {package}")
+    saved_by = Version(EXPECTED["versions"]["scikit-learn"]).release[:2]
+    if "forest" in name and Version(version("scikit-learn")).release[:2] != saved_by:
+        pytest.skip("scikit-learn cannot open the trees of its other releases")
     return skcompo.load(FOLDER / f"{name}.pkl")
 
 

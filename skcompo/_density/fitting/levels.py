@@ -13,6 +13,8 @@ from skcompo._utils.typing import Floats
 
 # The strength of the priors on the variances, in rows.
 _PRIOR_ROWS = 2.0
+# In parts. Where counting noise hides every part, this keeps the typical variance from collapsing.
+_WEIGHT_OF_UNIT_VARIANCE = 0.02
 # With more parts than this, one tight pair cannot take over the level.
 _MOST_PARTS_FOR_TRIPLES = 12
 # The robust level must lower the correlations to this fraction, so that noise does not decide.
@@ -102,7 +104,7 @@ def _apply_priors(moments: Moments, variances: Floats, is_penalised: bool) -> Fl
         # The well-known parts say what is typical. Among many rare ones, a median would not.
         # If no part is known at all, this comes to 1.
         trust, logs = (1 - moments.unknown) ** 2, np.log(np.maximum(variances, SMALLEST_VARIANCE))
-        typical = np.exp(trust @ logs / (trust.sum() + 1e-6))
+        typical = np.exp(trust @ logs / (trust.sum() + _WEIGHT_OF_UNIT_VARIANCE))
         variances = (variances + weights * typical) / (1 + weights)
     variances = np.maximum(variances + moments.extra_variances, SMALLEST_VARIANCE)
     if not is_penalised:

@@ -6,7 +6,7 @@ from skcompo._utils.typing import Booleans, Floats
 
 # Beyond this total, counting noise is lost in rounding, and a row is taken as measured.
 DEEPEST = 1e11
-# Fewer values than this at the table's minimum are just its lower tail.
+# Fewer values than this at the table's minimum, in parts that have zeros, are just a lower tail.
 _FEWEST_AT_A_THRESHOLD = 5
 # Real counts have small values too. A part's smallest value, times the number of its values within
 # a factor of 2 of that, must reach this for their absence to be a limit.
@@ -81,9 +81,11 @@ def find_smallest_counts(counts: Floats, gaps: Booleans | None, weights: Floats)
     """
     own = smallest_positive(counts, default=1.0)
     zeros = counts == 0 if gaps is None else (counts == 0) & ~gaps
-    n_lowest = np.sum(weights @ ((counts > 0) & (counts <= 1.1 * own.min())))
+    totals = counts.sum(axis=1)
+    zeros &= totals[:, None] > own  # A shallow row explains its own zeros.
+    n_lowest = weights @ ((counts > 0) & (counts <= 1.1 * own.min())) @ zeros.any(axis=0)
     # Rows of one part each have no small counts either, but their minimum is the whole row.
-    is_small = 2 * own.min() <= np.average(counts.sum(axis=1), weights=weights)
+    is_small = 2 * own.min() <= np.average(totals, weights=weights)
     threshold = own.min() if is_small and n_lowest >= _FEWEST_AT_A_THRESHOLD else 1.0
     n_near = weights @ ((counts > 0) & (counts < 2 * own))
     has_limit = zeros.any(axis=0) & (own > 1) & (own * n_near >= _CLEAR_LIMIT * threshold)

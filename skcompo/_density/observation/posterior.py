@@ -278,6 +278,12 @@ def propagate(
         step, change = step * length, change * length
     origins, slopes = x + step, slopes - change
     precisions = np.add(cavities, level_curvature, out=np.empty_like(x))
+    # What the solver left undone would move a mean by the cavity's variance, which includes the
+    # level's. Under a narrow prior that overshoots, so it is scaled down to a Jacobi step.
+    sites = posterior.site_precisions
+    undone = slopes + posterior.site_slopes - sites * step
+    diagonal = np.diag(prior.curvature.dense)
+    slopes -= undone * np.maximum(diagonal - precisions, 0) / (diagonal + sites)
 
     log_integrals, means, variances = _tilted_moments(posterior, prior, origins, slopes, precisions)
     # Against a flat cavity, an entry can overshoot. One whose SD would double is damped.

@@ -161,3 +161,24 @@ def test_slips_of_unit_have_the_largest_distances(Density):
 def test_bad_requests_for_draws_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         LogitNormalCompositional().fit(small_counts(5)).sample(3, **options)
+
+
+@pytest.mark.parametrize("power", ["auto", 1])
+def test_replicates_that_vary_less_than_counting_score_as_multinomial_counts(power):
+    counts = np.array([[13, 141, 376, 19, 451], [7, 151, 391, 22, 429], [9, 164, 372, 20, 435]])
+    expected = references.count_scores(counts, counts.mean(axis=0, keepdims=True) / 1000)
+    model = CompositionalMaxEnt(power=power, counts=True).fit(counts)
+    assert_allclose(model.score_samples(counts), expected, atol=1)
+
+
+@pytest.mark.parametrize("power", [1, 1 / 8])
+def test_shallow_rows_beside_a_narrow_density_upset_neither_fit_nor_score(power):
+    rng = np.random.default_rng(0)
+    typical = rng.dirichlet(np.full(30, 2.0))
+    amounts = typical * rng.lognormal(0, 0.005, (300, 30))
+    counts = studies.count(rng, amounts, np.where(np.arange(300) < 20, 30, 10**8))
+    model = CompositionalMaxEnt(power=power).fit(counts)
+    draws = model.sample(4000, random_state=0)
+    assert np.median(draws.std(axis=0) / typical) == pytest.approx(0.005, rel=0.1)
+    expected = references.count_scores(counts[:20], draws)
+    assert_allclose(model.score_samples(counts[:20]), expected, atol=0.15)

@@ -38,7 +38,7 @@ def warm_up():
 
 for density, label in (LogitNormalCompositional, "logit-normal"), (CompositionalMaxEnt, "max-ent"):
 
-    @case("rivals", f"{label} network of counts", "amgut", "oaks")
+    @case("rivals", f"{label} network of counts", "amgut")
     def _(name, density=density):
         X = count_table(name)
         return Case(lambda: density(l1_ratio=1).fit(X), lambda: rivals.pln_fit(X, 3), "pyPLNmodels")

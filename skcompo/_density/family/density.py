@@ -2,7 +2,7 @@
 
 ``Density._integrate`` takes the first of these whose own error estimate is small enough:
 
-1. expectation propagation, if the density has one peak;
+1. expectation propagation, if the density has one peak (always, for very many parts);
 2. importance sampling, if it is log-concave or has few parts;
 3. bridge sampling.
 
@@ -30,6 +30,8 @@ from skcompo._utils.typing import Floats
 
 # Up to this many parts, Sobol points cover the whole simplex, whatever the shape of the density.
 _FEW_PARTS = 4
+# With more parts, sampling would take hours, so a single peak keeps propagation's value and error.
+_MOST_SAMPLED_PARTS = 500
 # Below this share of accepted draws, chains are quicker than rejection.
 _LEAST_ACCEPTANCE = 0.05
 # In SDs. If a mean over weighted draws is noisier than this, chains are used for it.
@@ -89,7 +91,7 @@ class Density:
         accuracy = _accuracy_for(n_parts)
         if landscape.has_one_peak:
             estimate = partition.by_propagation(landscape.peaks.found[0])
-            if estimate.error < accuracy.accepted_from_propagation:
+            if estimate.error < accuracy.accepted_from_propagation or n_parts > _MOST_SAMPLED_PARTS:
                 return estimate
         estimate, draws = self._by_importance()
         can_miss_mass = not self.concave and n_parts > _FEW_PARTS

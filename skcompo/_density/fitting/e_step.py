@@ -61,7 +61,7 @@ def e_step(
     results = run_tasks(
         _update_batch,
         [(batch, model.coef, prior, cavities[batch.group], *wanted) for batch in state.batches],
-        task_size=table.entries.kinds.size * (600 + 8 * table.n_parts) / len(state.batches),
+        task_size=table.entries.kinds.size * (300 + 4 * table.n_parts) / len(state.batches),
         n_jobs=n_jobs,
     )
     batches, sums, likelihoods = (list(each) for each in zip(*results, strict=True))

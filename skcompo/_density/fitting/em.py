@@ -43,11 +43,11 @@ def fit_model(
     if model.state is not None:
         for n_iter in count_progress(options.max_iter, options.verbose, "EM rounds"):
             sd, model = model.network.sd, em_round(model, penalty, options)
-            assert model.state is not None
             if n_iter > _UNDAMPED_ROUNDS:
                 model = replace(
                     model, network=model.network.with_sd(np.sqrt(sd * model.network.sd))
                 )
+            assert model.state is not None
             if converged := n_iter > 1 and model.state.change <= 3 * options.tol**0.5:
                 break
     network = model.network

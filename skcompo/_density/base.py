@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skcompo._density.family.linalg import invert_positive
-from skcompo._density.family.low_rank import project
+from skcompo._density.family.structured import project
 from skcompo._density.fitting.gaussian import Network, has_couplings
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.penalty import fit_penalised

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from skcompo._density.base import CompositionalDensity
 from skcompo._density.docstrings import SHARED_DOCS
 from skcompo._density.family.exponent import interactions_of
-from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.model import AmountModel
 from skcompo._density.observation.entries import Entries, ObservedTable
 from skcompo._density.observation.posterior import Prior
@@ -94,12 +94,12 @@ class LogitNormalCompositional(CompositionalDensity):
     def _fit_density(self, table: UserTable, model: AmountModel) -> bool:
         network, weights, membership = model.network, model.level_weights, model.table.membership
         self.location_ = model.coef[0] - membership @ (model.coef[0] @ weights)
-        self.covariance_ = network.ratio_covariance(weights)
+        self.covariance_ = network.ratio_covariance(weights).dense
         self._precision, self._log_constant = (
             network.ratio_precision().dense,
             network.log_normaliser(),
         )
-        self._root = np.linalg.cholesky(network.correlation)
+        self._root = np.linalg.cholesky(network.correlation.to_dense())
         self._root *= network.sd[:, None]
         self.interactions_ = interactions_of(self._precision)
         self.__dict__.pop("zero_replacement_", None)
@@ -120,7 +120,7 @@ class LogitNormalCompositional(CompositionalDensity):
 
     def _prior(self) -> Prior:
         membership, slope = self._reader.membership, np.zeros_like(self.location_)
-        precision = CorrectedMatrix.of(self._precision)
+        precision = StructuredMatrix.of(self._precision)
         return Prior(0.0, membership, membership / membership.sum(axis=0), precision, slope)
 
     def _log_normaliser(self) -> float:

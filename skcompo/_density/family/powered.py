@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from skcompo._density.family.density import Density
-from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._utils.storage import stored_record
 from skcompo._utils.typing import Floats
 
@@ -87,14 +87,14 @@ class PoweredDensity:
         u, weights, _ = self.density.weighted_draws(4000)
         return weights @ self.to_shares(u)
 
-    def quadratic_form(self) -> tuple[CorrectedMatrix, Floats, Floats | None]:
+    def quadratic_form(self) -> tuple[StructuredMatrix, Floats, Floats | None]:
         """The exponent in the deviations, flat along each level: the fields of a ``Prior``.
 
         Returns the precision, the slope, and the convex term if the exponent has one.
         """
         exponent, weights, membership = self.density.exponent, self.level_weights, self.membership
         stiffness = exponent.stiffness * np.outer(self.units, self.units)
-        precision = CorrectedMatrix.of(stiffness).projected(weights, membership)
+        precision = StructuredMatrix.of(stiffness).projected(weights, membership)
         slope = exponent.slope * self.units
         slope -= weights @ (slope @ membership)
         if self.density.concave:

@@ -1,12 +1,13 @@
 """The E-step over a whole table: propagate in each batch of rows, and add up the results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 
-from skcompo._density.family.low_rank import project
 from skcompo._density.fitting.acceleration import ScoreProducts
 from skcompo._density.fitting.gaussian import Moments
 from skcompo._density.fitting.likelihood import Boundaries, fit_boundaries
@@ -16,8 +17,8 @@ from skcompo._density.observation.evidence import log_evidence
 from skcompo._density.observation.posterior import (
     Cavities,
     Prior,
-    find_cavities,
     propagate,
+    shared_cavities,
     typical_sites,
 )
 from skcompo._utils.parallel import run_tasks
@@ -55,7 +56,7 @@ def e_step(
     assert state is not None
     prior, boundaries = _prior_of(model, state.boundary_sites)
     sites = typical_sites(state.variances, state.cavities)
-    cavities, covariances = zip(*(find_cavities(prior, row) for row in sites), strict=True)
+    cavities, covariances = zip(*(shared_cavities(prior, row) for row in sites), strict=True)
     anchors = anchor_weights(table.membership, model.moments.unknown)
     wanted = anchors, for_lasso, with_likelihood
     results = run_tasks(
@@ -69,12 +70,13 @@ def e_step(
 
     shares, variances = group_means(batches, [batch.posterior.variances for batch in batches])
     # The mean posterior covariance: each group's correlations, with its updated variances.
-    for share, own, covariance in zip(shares, variances, covariances, strict=True):
-        scale = np.sqrt(share * own / np.diag(covariance))
-        covariance *= scale
-        covariance *= scale[:, None]
-    hidden = _total(list(covariances))
-    del covariances, covariance
+    hidden = _total(
+        covariance.scaled(np.sqrt(share * own / covariance.diag))
+        .projected(table.membership, anchors)
+        .to_dense()
+        for share, own, covariance in zip(shares, variances, covariances, strict=True)
+    )
+    del covariances
 
     precisions = np.array([each.precisions for each in cavities])
     state = replace(state, batches=batches, variances=variances, cavities=precisions)
@@ -105,12 +107,11 @@ def _prior_of(model: AmountModel, sites: Floats | None) -> tuple[Prior, Boundari
     precision, slope, boundaries = network.ratio_precision(), np.zeros(len(weights)), None
     if power * network.sd.max() > _FAR_FROM_BOUNDARY:
         # Boundaries are fitted in relative units, which are ``power`` times the deviations.
-        covariance = power**2 * network.ratio_covariance(weights)
+        covariance = network.with_sd(power * network.sd).ratio_covariance(weights)
         boundaries = fit_boundaries(covariance, tol=0.01, max_iter=20, start=sites)
-        del covariance
         precision = boundaries.stiffness(precision, power).projected(weights, membership)
         slope = power * (boundaries.slopes - weights @ (boundaries.slopes @ membership))
-    lost = float(network.lost_dimensions().sum())
+    lost = float(network.lost_dimensions.sum())
     return Prior(power, membership, weights, precision, slope, None, lost), boundaries
 
 
@@ -152,8 +153,7 @@ def _add_up(
     sums.clear()
     shown -= regression.T @ regression
     shown *= table.residual_inflation
-    covariance = project(hidden, table.membership, anchors)
-    covariance += shown
+    covariance = _total([hidden, shown])
     reliability = np.clip(np.diag(shown) / (np.diag(covariance) + 1e-300), 1e-3, 1)
     moments = Moments(
         covariance,
@@ -166,9 +166,6 @@ def _add_up(
     return Expectations(moments, regression, products, anchors)
 
 
-def _total(arrays: Sequence[Floats]) -> Floats:
+def _total(arrays: Iterable[Floats]) -> Floats:
     """Their sum, in the memory of the first."""
-    total = arrays[0]
-    for array in arrays[1:]:
-        total += array
-    return total
+    return reduce(iadd, arrays)

@@ -36,8 +36,8 @@ def fit_model(
     """Iterate until the model settles.
 
     The rounds stop when one changes the model by ``3 * sqrt(tol)`` in standard units, where it
-    gains about ``10 * tol`` nats a part. Without ``polish``, the last M-step is left as rough as
-    the others, which is enough for a resample.
+    gains about ``10 * tol`` nats a part. Without ``polish``, a lasso's last M-step is left as
+    rough as the others, which is enough for a resample.
     """
     n_iter, converged = 0, True
     if model.state is not None:
@@ -51,7 +51,7 @@ def fit_model(
             if converged := n_iter > 1 and model.state.change <= 3 * options.tol**0.5:
                 break
     network = model.network
-    if polish or model.state is None:
+    if polish or not penalty.lasso or model.state is None:
         network = fit_network(model.moments, penalty, network, options.tol, options.max_iter)
     n_iter, converged = max(n_iter, network.n_iter), converged and network.converged
     return replace(model, network=network, n_iter=n_iter, converged=converged)
@@ -80,7 +80,7 @@ def _m_step(
     inflation = _variance_inflation(old, expected.moments.unknown)
     moments = replace(expected.moments, extra_variances=from_prior - inflation)
     network = fit_network(
-        moments, penalty, old, 100 * options.tol, options.max_iter, settle_levels=False
+        moments, penalty, old, 100 * options.tol, options.max_iter, is_final=False
     )
     # Less the shift that the model puts down to the levels, each part's step is its own gradient.
     slopes = old.level_slopes
@@ -106,7 +106,7 @@ def _variance_inflation(network: Network, unknown: Floats) -> Floats:
     Such a penalty weakens as the variances grow. Where the data say little about a part, that would
     add up round after round. The last factor is 0 for an exact part, and soon rises to 1.
     """
-    share = np.minimum(network.lost_dimensions() / np.diag(network.precision), _MOST_INFLATION)
+    share = np.minimum(network.lost_dimensions / network.precision.diag, _MOST_INFLATION)
     return network.sd**2 * share * (1 - (1 - unknown) ** 4)
 
 
@@ -115,7 +115,8 @@ def _size_of_change(steps: Floats, sd: Floats, old: Network, new: Network) -> fl
     # A part that defines the level all but stands still, so its own SD is no unit for its step.
     of_coefficients = np.sum((steps[:-1] * np.minimum(sd / old.sd, 1)) ** 2)
     of_parts = np.sqrt((of_coefficients + np.sum(steps[-1] ** 2)) / len(sd))
-    return float(max(of_parts, np.abs(new.correlation - old.correlation).max() / 5))
+    of_pairs = new.correlation.to_dense() - old.correlation.to_dense()
+    return float(max(of_parts, of_pairs.max() / 5, -of_pairs.min() / 5))
 
 
 def _acceleration_strengths(unknown: Floats, variation: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skcompo._density.family.low_rank import CorrectedMatrix, project
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._utils.typing import Floats, Integers
 
 # No amount is taken to vary by less than 0.01%, which keeps constant parts finite.
@@ -53,11 +53,11 @@ class Moments:
         """
         assert self.fourth_moments is not None
         inverse = 1 / (np.diag(self.covariance) + SMALLEST_VARIANCE)
-        observed = self.fourth_moments - 2 * self.covariance**2
-        observed *= inverse
-        observed *= inverse[:, None]
-        expected = np.maximum(np.outer(self.reliability, self.reliability), _LEAST_PAIR_NOISE**2)
-        return np.sqrt(np.maximum(observed, expected))
+        variance = -2 * self.covariance**2 + self.fourth_moments
+        variance *= inverse
+        variance *= inverse[:, None]
+        np.maximum(variance, np.outer(self.reliability, self.reliability), out=variance)
+        return np.sqrt(np.maximum(variance, _LEAST_PAIR_NOISE**2, out=variance), out=variance)
 
 
 @dataclass(frozen=True)
@@ -68,69 +68,62 @@ class Network:
     ----------
     membership : ndarray of shape (n_parts, n_blocks)
     sd : ndarray of shape (n_parts,)
-    precision, correlation : ndarray
+    precision, correlation : StructuredMatrix
         Each is the inverse of the other.
-    shrinkage : ndarray
-        The model's correlations less the data's.
+    lost_dimensions : ndarray of shape (n_parts,)
+        Each part's share of the gap ``n_parts - tr(precision @ data's correlations)``.
     order : ndarray of shape (n_parts,), optional
         The order in which the lasso visited the parts, if there was one.
     """
 
     membership: Floats
     sd: Floats
-    precision: Floats
-    correlation: Floats
-    shrinkage: Floats
+    precision: StructuredMatrix
+    correlation: StructuredMatrix
+    lost_dimensions: Floats
     order: Integers | None = None
     n_iter: int = 1
     converged: bool = True
 
     @classmethod
     def independent(cls, membership: Floats, sd: Floats) -> Self:
-        identity = np.eye(len(sd))
-        return cls(membership, sd, identity, identity, np.zeros(identity.shape))
+        identity = StructuredMatrix.identity(len(sd))
+        return cls(membership, sd, identity, identity, np.zeros(len(sd)))
 
     @cached_property
     def level_slopes(self) -> Floats:
         """The amounts' precision times the membership: how each level depends on the amounts."""
-        return self.precision @ (self.membership / self.sd[:, None]) / self.sd[:, None]
+        return (self.precision.times_few(self.membership.T / self.sd) / self.sd).T
 
     def couplings(self) -> Floats:
-        return np.diag(np.diag(self.precision)) - self.precision + 0.0
+        couplings = 0.0 - self.precision.to_dense()  # A plain minus would turn 0 into -0.
+        np.fill_diagonal(couplings, 0)
+        return couplings
 
     def partial_correlations(self) -> Floats:
-        scale = np.diag(self.precision) ** -0.5
+        scale = self.precision.diag**-0.5
         return self.couplings() * np.outer(scale, scale)
 
     def residual_sd(self) -> Floats:
         """Of each amount, given all the others."""
-        return self.sd / np.sqrt(np.diag(self.precision))
+        return self.sd / np.sqrt(self.precision.diag)
 
-    def ratio_precision(self) -> CorrectedMatrix:
+    def ratio_precision(self) -> StructuredMatrix:
         """The precision of the deviations once the levels are integrated out."""
         slopes = self.level_slopes
-        precision = self.precision / self.sd
-        precision /= self.sd[:, None]
-        return CorrectedMatrix(
-            precision, slopes, -slopes @ np.linalg.inv(self.membership.T @ slopes)
-        )
+        weights = slopes @ np.linalg.inv(self.membership.T @ slopes)
+        return self.precision.scaled(1 / self.sd).plus(slopes, -weights)
 
-    def ratio_covariance(self, level_weights: Floats) -> Floats:
+    def ratio_covariance(self, level_weights: Floats) -> StructuredMatrix:
         """The covariance of deviations that average 0 under these weights."""
-        covariance = self.correlation * self.sd
-        covariance *= self.sd[:, None]
-        return project(covariance, self.membership, level_weights)
+        return self.correlation.scaled(self.sd).projected(self.membership, level_weights)
 
     def log_normaliser(self) -> float:
         """The log integral of ``exp(-x' ratio_precision x / 2)`` over the ratios."""
         n_parts, n_blocks = self.membership.shape
-        of_amounts = np.linalg.slogdet(self.precision)[1] - 2 * np.log(self.sd).sum()
+        of_amounts = np.linalg.slogdet(self.precision.dense)[1] - 2 * np.log(self.sd).sum()
         of_levels = np.linalg.slogdet(self.membership.T @ self.level_slopes)[1]
         return float((n_parts - n_blocks) * np.log(2 * np.pi) - of_amounts + of_levels) / 2
-
-    def lost_dimensions(self) -> Floats:
-        """Each part's share of the gap ``n_parts - tr(precision @ data's correlations)``."""
-        return np.vecdot(self.precision, self.shrinkage)
 
     def with_sd(self, sd: Floats) -> Self:
         return replace(self, sd=sd)

@@ -28,6 +28,7 @@ _MOST_PASSES = 1000
 class LassoSolution(NamedTuple):
     precision: Floats  # With exact zeros.
     covariance: Floats  # Its inverse.
+    linked: Integers  # The parts that have an edge.
     converged: bool
 
 
@@ -48,7 +49,7 @@ def solve_lasso(
     order : ndarray of shape (n_parts,)
         The order in which the parts are visited.
     start : two ndarrays of shape (n_parts, n_parts), or None
-        From a similar problem: its precision, and its covariance less its correlation matrix.
+        From a similar problem: its precision and its covariance.
     tol : float
         The largest change of a correlation in the last sweep.
     max_iter : int
@@ -59,17 +60,18 @@ def solve_lasso(
     # Parts are connected in the solution exactly if a chain of pairs above the penalty joins them.
     above = sparse.csr_array(np.abs(correlation) > penalties)
     component = connected_components(above, connection="strong")[1]
-    for label in np.flatnonzero(np.bincount(component) > 1):
+    has_pairs = np.bincount(component) > 1
+    for label in np.flatnonzero(has_pairs):
         parts = order[component[order] == label]
         pairs = parts[:, None] * n_parts + parts
         own_start = None if start is None else (start[0].take(pairs), start[1].take(pairs))
-        solution = _solve_component(
+        own_precision, own_covariance, is_solved = _solve_component(
             correlation.take(pairs), penalties.take(pairs), own_start, tol, max_iter
         )
-        precision.put(pairs, solution.precision)
-        covariance.put(pairs, solution.covariance)
-        converged &= solution.converged
-    return LassoSolution(precision, covariance, converged)
+        precision.put(pairs, own_precision)
+        covariance.put(pairs, own_covariance)
+        converged &= is_solved
+    return LassoSolution(precision, covariance, np.flatnonzero(has_pairs[component]), converged)
 
 
 def _solve_component(
@@ -78,11 +80,11 @@ def _solve_component(
     start: tuple[Floats, Floats] | None,
     tol: float,
     max_iter: int,
-) -> LassoSolution:
+) -> tuple[Floats, Floats, bool]:
     # The sweeps keep the covariance positive definite and within the penalties of the correlations,
     # provided that it starts so.
     if start is not None:
-        covariance = correlation + np.clip(start[1], -penalties, penalties)
+        covariance = correlation + np.clip(start[1] - correlation, -penalties, penalties)
         np.fill_diagonal(covariance, 1)
         regressions = -start[0] / np.diag(start[0])[:, None]
         np.fill_diagonal(regressions, 0)
@@ -96,10 +98,10 @@ def _solve_component(
         precision = regressions * (-diagonal[:, None] / 2)
         precision = precision + precision.T + np.diag(diagonal)
         if (factor := cholesky(precision)) is not None:
-            return LassoSolution(precision, invert_factored(factor), change <= tol)
+            return precision, invert_factored(factor), change <= tol
         # Under a very weak penalty, a small error in the covariance is a large one in its inverse.
         tol, max_iter = tol / 100, max_iter - n_sweeps
-    return LassoSolution(np.eye(len(correlation)), np.eye(len(correlation)), False)
+    return np.eye(len(correlation)), np.eye(len(correlation)), False
 
 
 @kernel(REORDERED)

@@ -6,7 +6,7 @@ ratios, and what remains of its variance is added to the covariance.
 
 import numpy as np
 
-from skcompo._density.family.low_rank import project
+from skcompo._density.family.structured import project
 from skcompo._density.fitting.fixed_point import find_fixed_point
 from skcompo._density.fitting.gaussian import SMALLEST_VARIANCE, Moments
 from skcompo._utils.typing import Floats
@@ -44,26 +44,31 @@ def complete_covariance(
     variances = _apply_priors(moments, completed, is_penalised)
     # Rows of the prior add variance and no covariance.
     scale = np.maximum(variances * (1 + _prior_weights(moments)), completed) ** -0.5
-    covariance *= np.outer(scale, scale)
+    covariance *= scale
+    covariance *= scale[:, None]
     np.fill_diagonal(covariance, 1)
     return np.sqrt(variances), covariance
+
+
+def complete_sd(moments: Moments, slopes: Floats, is_penalised: bool = True) -> Floats:
+    """The SDs of ``complete_covariance`` by themselves, if the amounts are independent."""
+    membership = moments.membership
+    level_variances = 1 / slopes.sum(axis=0)
+    weights = slopes * level_variances
+    with_level = moments.covariance @ weights
+    of_level = np.vecdot(weights.T, with_level.T) + level_variances
+    completed = moments.covariance.diagonal() - 2 * np.vecdot(with_level, membership)
+    return np.sqrt(_apply_priors(moments, completed + membership @ of_level, is_penalised))
 
 
 def _independent_variances(
     moments: Moments, variances: Floats, is_penalised: bool, tol: float, max_iter: int
 ) -> Floats:
     """The variances of independent amounts whose ratios best match the moments."""
-    covariance, membership = moments.covariance, moments.membership
-    diagonal = np.diag(covariance)
 
     def update(log_variances: Floats) -> Floats:
-        slopes = membership * np.exp(-log_variances)[:, None]
-        level_variances = 1 / slopes.sum(axis=0)
-        weights = slopes * level_variances
-        with_level = covariance @ weights
-        of_level = np.vecdot(weights.T, with_level.T) + level_variances
-        completed = diagonal - 2 * np.vecdot(with_level, membership) + membership @ of_level
-        return np.log(_apply_priors(moments, completed, is_penalised))
+        slopes = moments.membership * np.exp(-log_variances)[:, None]
+        return 2 * np.log(complete_sd(moments, slopes, is_penalised))
 
     start = np.log(variances)
     return np.exp(find_fixed_point(update, start, update(start), tol, max_iter)[0])

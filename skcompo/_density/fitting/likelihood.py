@@ -8,22 +8,21 @@ Everything here is in relative units: a part's deviation from its mean, divided 
 """
 
 from collections import deque
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from skcompo._density.family.kernels import interval_moments
 from skcompo._density.family.linalg import add_to_diagonal, cholesky, extrapolate
-from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._utils.typing import Floats
 
 # A boundary more than 6 SDs away has no effect.
 _INACTIVE = 36.0
 # With fewer parts than this for each eigenvector, Lanczos iteration is the slower way.
-_PARTS_FOR_EACH_LANCZOS_VECTOR = 80
+_PARTS_FOR_EACH_LANCZOS_VECTOR = 40
 
 
 class Boundaries(NamedTuple):
@@ -33,26 +32,26 @@ class Boundaries(NamedTuple):
     slopes: Floats  # Of the exponent at the mean, which offset the push of the boundaries.
     flat: Floats  # Shape (n_parts, k). In these directions the sites exceed the precision.
     overdispersion: Floats  # Shape (k,). There, the data's variance over the density's.
-    covariance: Floats  # That the density is believed to have.
+    covariance: StructuredMatrix  # That the density is believed to have.
     skews: Floats
     log_mass_ratio: float  # The log of the density's normalising constant over the Gaussian's.
     n_iter: int
     converged: bool
 
-    def stiffness(self, precision: CorrectedMatrix, unit: float = 1.0) -> CorrectedMatrix:
+    def stiffness(self, precision: StructuredMatrix, unit: float = 1.0) -> StructuredMatrix:
         """The exponent's share of a Gaussian's precision, whose unit is this many of ours."""
-        core = add_to_diagonal(precision.core, -(unit**2) * self.sites)
-        return replace(precision, core=core).plus(unit * self.flat, unit * self.flat)
+        flat = unit * self.flat
+        return precision.plus_diagonal(-(unit**2) * self.sites).plus(flat, flat)
 
 
 def fit_boundaries(
-    covariance: Floats, tol: float, max_iter: int, start: Floats | None = None
+    covariance: StructuredMatrix, tol: float, max_iter: int, start: Floats | None = None
 ) -> Boundaries:
     """Find the density that has mean 0 and, as far as it can, this covariance.
 
     Parameters
     ----------
-    covariance : ndarray of shape (n_parts, n_parts)
+    covariance : StructuredMatrix of shape (n_parts, n_parts)
         Singular, because the shares have a constant sum.
     tol : float
         For the sites, relative to each part's precision.
@@ -60,51 +59,63 @@ def fit_boundaries(
     start : ndarray of shape (n_parts,), optional
         The sites of a similar problem.
     """
-    sites = (np.diag(covariance) > 1).astype(float) if start is None else start
+    sites = (covariance.diag > 1).astype(float) if start is None else start
     steps, converged = _DampedSteps(), False
     for n_iter in range(1, max_iter + 1):
         overdispersion, flat = _flat_directions(covariance, sites)
-        lost = covariance @ flat / np.sqrt(overdispersion)
-        variances = np.maximum(np.diag(covariance) - np.vecdot(lost, lost), 1e-30)
+        lost = covariance.times_few(flat.T).T / np.sqrt(overdispersion)
+        variances = np.maximum(covariance.diag - np.vecdot(lost, lost), 1e-30)
         slopes, wanted, skews, log_masses = _match_means(np.maximum(1 / variances - sites, 0))
         converged = bool(np.abs((wanted - sites) * variances).max() <= tol)
         if converged or n_iter == max_iter:
             break
         sites = steps.next(sites, wanted - sites, variances)
-    believed = covariance - lost @ lost.T if flat.size else covariance
+    believed = covariance.plus(lost, -lost)
     ratio = float(log_masses.sum() - np.log(overdispersion).sum() / 2)
     return Boundaries(
         sites, slopes, flat, overdispersion, believed, skews, ratio, n_iter, converged
     )
 
 
-def _flat_directions(covariance: Floats, sites: Floats) -> tuple[Floats, Floats]:
-    """``Boundaries.overdispersion`` and ``Boundaries.flat``."""
-    active = np.flatnonzero(sites)
-    roots = np.sqrt(sites[active])
-    scaled = covariance[np.ix_(active, active)]
-    scaled *= roots
-    scaled *= roots[:, None]
-    # Gershgorin's bound and Cholesky's test rule out an eigenvalue above 1 without finding it.
-    bound = np.abs(scaled).sum(axis=1).max(initial=0)
-    if bound < 1 or cholesky(add_to_diagonal(-scaled, 1)) is not None:
-        return np.ones(0), np.zeros((len(sites), 0))
-    values, vectors = _eigenpairs_above_one(scaled)
-    flat = np.zeros((len(sites), len(values)))
-    flat[active] = vectors * roots[:, None] * np.sqrt(1 - 1 / values)
-    return values, flat
+def _flat_directions(covariance: StructuredMatrix, sites: Floats) -> tuple[Floats, Floats]:
+    """``Boundaries.overdispersion`` and ``Boundaries.flat``.
+
+    They come from the eigenvalues above 1 of the covariance, scaled by the roots of the sites.
+    """
+    roots = np.sqrt(sites)
+    values, vectors = _by_lanczos(covariance, roots) or _by_full_reduction(covariance, roots)
+    return values, vectors * roots[:, None] * np.sqrt(1 - 1 / values)
 
 
-def _eigenpairs_above_one(matrix: Floats) -> tuple[Floats, Floats]:
-    """By Lanczos iteration while they are few among many, and otherwise by a full reduction."""
-    n_wanted = 12
-    while n_wanted * _PARTS_FOR_EACH_LANCZOS_VECTOR <= len(matrix):
+def _by_lanczos(covariance: StructuredMatrix, roots: Floats) -> tuple[Floats, Floats] | None:
+    """The eigenpairs above 1, if they are few among many."""
+    n_wanted = 8
+    while n_wanted * _PARTS_FOR_EACH_LANCZOS_VECTOR <= np.count_nonzero(roots):
+        scaled = LinearOperator(
+            (len(roots), len(roots)), lambda x: roots * covariance.times_few(roots * x), dtype=float
+        )
         # This start does not depend on the order of the parts.
-        values, vectors = eigsh(matrix, n_wanted, which="LA", v0=np.diag(matrix), tol=1e-9)
+        values, vectors = eigsh(scaled, n_wanted, which="LA", v0=roots, tol=1e-4)
         if values.min() <= 1:
             return values[values > 1], vectors[:, values > 1]
         n_wanted *= 3
-    return eigh(matrix, subset_by_value=(1, np.inf), check_finite=False)
+    return None
+
+
+def _by_full_reduction(covariance: StructuredMatrix, roots: Floats) -> tuple[Floats, Floats]:
+    """The eigenpairs above 1."""
+    active = np.flatnonzero(roots)
+    scaled = covariance.dense[np.ix_(active, active)]
+    scaled *= roots[active]
+    scaled *= roots[active, None]
+    # Gershgorin's bound and Cholesky's test rule out an eigenvalue above 1 without finding it.
+    bound = np.abs(scaled).sum(axis=1).max(initial=0)
+    if bound < 1 or cholesky(add_to_diagonal(-scaled, 1)) is not None:
+        return np.ones(0), np.zeros((len(roots), 0))
+    values, of_active = eigh(scaled, subset_by_value=(1, np.inf), check_finite=False)
+    vectors = np.zeros((len(roots), len(values)))
+    vectors[active] = of_active
+    return values, vectors
 
 
 def _match_means(cavities: Floats) -> Floats:

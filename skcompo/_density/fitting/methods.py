@@ -42,15 +42,15 @@ def by_likelihood(model: AmountModel, options: SolverOptions, seed: int) -> MaxE
     """The log-concave density with the model's mean and, as far as it can, its covariance."""
     network, power, weights = model.network, model.power, model.level_weights
     membership, block_sd = model.table.membership, 1.0
-    covariance = power**2 * network.ratio_covariance(weights)
-    precision = network.ratio_precision().dense / power**2
+    network = network.with_sd(power * network.sd)  # In relative units.
+    covariance, precision = network.ratio_covariance(weights), network.ratio_precision()
     totals = membership.mean(axis=0)
     if len(totals) > 1:
         # Far below the SD that the parts would give a block's total, so the totals are as if fixed.
-        block_sd = float(0.01 * power * np.median(network.sd) / np.sqrt(len(weights)))
+        block_sd = float(0.01 * np.median(network.sd) / np.sqrt(len(weights)))
         among_blocks = np.eye(len(totals)) - np.outer(totals, totals) / (totals @ totals)
-        covariance += block_sd**2 * membership @ among_blocks @ membership.T
-        precision += weights @ weights.T / block_sd**2
+        covariance = covariance.plus(block_sd**2 * membership @ among_blocks, membership)
+        precision = precision.plus(weights / block_sd**2, weights)
     mean = np.maximum(weights @ totals, _SMALLEST_MEAN)
     # Small errors are worth correcting only with few parts, where sampling is cheap, and many rows,
     # where they are not lost in the data's own noise. At small powers they do not show in a score.
@@ -143,7 +143,7 @@ def network_of(density: PoweredDensity) -> Network:
 def model_scatter(model: AmountModel) -> Scatter:
     """The moments of the shares under a model of power 1, in which every part varies."""
     mean = np.maximum(model.level_weights[:, 0], _SMALLEST_MEAN)
-    covariance = model.network.ratio_covariance(model.level_weights)
+    covariance = model.network.ratio_covariance(model.level_weights).to_dense()
     # Rounding can take away all the variance of a part that is close to 1.
     covariance.flat[:: len(mean) + 1] = np.maximum(np.diag(covariance), 1e-30)
     return Scatter(mean, covariance * np.outer(mean, mean))

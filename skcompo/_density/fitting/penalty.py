@@ -6,13 +6,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from skcompo._density.family.linalg import add_to_diagonal, cholesky, invert_positive
-from skcompo._density.family.low_rank import project
+from skcompo._density.family.structured import project
 from skcompo._density.fitting.em import fit_model
 from skcompo._density.fitting.gaussian import has_couplings
+from skcompo._density.fitting.levels import complete_covariance
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.precision import Penalty
 from skcompo._density.fitting.start import start_model
 from skcompo._density.observation.entries import ObservedTable
+from skcompo._utils.typing import Floats
 
 
 def fit_penalised(
@@ -53,23 +55,25 @@ def predictive_ridge(model: AmountModel) -> float:
     n_rows, reliability = model.table.n_rows, model.moments.reliability
     # Counting noise scales a pair's correlation, and its variance, by both parts' reliabilities.
     noise, attenuation = (np.sum(each) ** 2 - each @ each for each in (reliability, reliability**2))
-    signal = n_rows * np.vdot(model.network.shrinkage, model.network.shrinkage)
-    signal -= noise * _unevenness(model)
+    pairs = complete_covariance(model.moments, model.network.level_slopes, True)[1]
+    np.fill_diagonal(pairs, 0)
+    signal = n_rows * np.vdot(pairs, pairs) - noise * _unevenness(model)
     ratio = min(signal / attenuation, n_rows)  # No correlation is above 1.
-    return float(1 / max(ratio, 1 / _largest_ridge(model)))
+    return float(1 / max(ratio, 1 / _largest_ridge(pairs, n_rows)))
 
 
-def _largest_ridge(model: AmountModel) -> float:
+def _largest_ridge(pairs: Floats, n_rows: float) -> float:
     """Three times the ridge that is best for normal data with many rows.
 
     That is ``N (N - 1) / n`` over the squared distance of the precision matrix from the identity,
-    which strong links dominate. The distance is taken to be at least ``N - 1``.
+    which strong links dominate. The distance is taken to be at least ``N - 1``. ``pairs`` is the
+    correlation matrix with a diagonal of 0.
     """
-    n_parts = model.table.n_parts
-    ridge = 3 * n_parts / model.table.n_rows
+    n_parts = len(pairs)
+    ridge = 3 * n_parts / n_rows
     if ridge >= 1:  # The precision's eigenvalues are then below 2, so the distance is small.
         return ridge
-    pilot = add_to_diagonal(model.network.shrinkage / -(1 + max(ridge, 1e-8)), 1)
+    pilot = add_to_diagonal(pairs / (1 + max(ridge, 1e-8)), 1)
     departures = add_to_diagonal(invert_positive(pilot)[0], -1)
     return float(ridge / max(np.vdot(departures, departures) / (n_parts - 1), 1))
 

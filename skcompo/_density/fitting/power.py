@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from skcompo._density.family.kernels import interval_moments
 from skcompo._density.family.linalg import canonical_order, invert_positive
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.em import em_round
 from skcompo._density.fitting.likelihood import fit_boundaries
 from skcompo._density.fitting.methods import MOST_PARTS_WITH_PEAKS, ExactRows, try_pseudolikelihood
@@ -97,7 +98,9 @@ def _pseudolikelihood_competes(table: ObservedTable, rival: float, ridge: float)
         return False
     rows = ExactRows.of(softmax(entries.rough_logs(), axis=1), weights)
     mean = np.maximum(rows.scatter.mean, 1e-60)
-    boundaries = fit_boundaries(rows.scatter.covariance / np.outer(mean, mean), 0.01, 20)
+    boundaries = fit_boundaries(
+        StructuredMatrix.of(rows.scatter.covariance).scaled(1 / mean), 0.01, 20
+    )
     # The quick likelihood is right if one peak is wide enough, and the boundaries seldom meet.
     if not boundaries.flat.size and table.n_parts > _FEW_PARTS:
         return False

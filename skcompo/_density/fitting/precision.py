@@ -12,10 +12,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skcompo._density.family.linalg import canonical_order, invert_positive
+from skcompo._density.family.structured import StructuredMatrix
+from skcompo._density.fitting.factors import fit_factors, is_wide
 from skcompo._density.fitting.fixed_point import find_fixed_point
 from skcompo._density.fitting.gaussian import Moments, Network, has_couplings
 from skcompo._density.fitting.lasso import solve_lasso
-from skcompo._density.fitting.levels import complete_covariance, starting_slopes
+from skcompo._density.fitting.levels import complete_covariance, complete_sd, starting_slopes
 from skcompo._utils.typing import Floats
 
 # A ridge that is lost in rounding, but lets a singular matrix be factorised.
@@ -44,7 +46,7 @@ def fit_network(
     start: Network | None,
     tol: float,
     max_iter: int,
-    settle_levels: bool = True,
+    is_final: bool = True,
 ) -> Network:
     """Fit the Gaussian model of the amounts.
 
@@ -57,8 +59,9 @@ def fit_network(
     tol : float
         For the correlations. The levels are settled to a tenth of its square root.
     max_iter : int
-    settle_levels : bool
-        If false, a lasso takes just one step for the levels. That suits an outer iteration.
+    is_final : bool
+        False if another E-step follows. A lasso then takes just one step for the levels, and a
+        ridge on a wide table keeps only its leading factors.
     """
     if penalty.ridge < np.inf and not has_couplings(len(moments.covariance)):
         penalty = Penalty(0.0, 0.0)
@@ -67,8 +70,13 @@ def fit_network(
         slopes = start.level_slopes
     else:
         # Under any ridge, the levels settle exactly where they would for independent parts.
-        sd, start = None if start is None else start.sd, None
-        slopes = starting_slopes(moments, sd, is_penalised, level_tol, max_iter)
+        guess = None if start is None else start.sd
+        slopes = starting_slopes(moments, guess, is_penalised, level_tol, max_iter)
+        if penalty.ridge == np.inf:
+            return Network.independent(moments.membership, complete_sd(moments, slopes))
+        if not (penalty.lasso or is_final) and is_wide(moments):
+            return fit_factors(moments, slopes, penalty.ridge, start)
+        start = None
 
     def refit(slopes: Floats) -> Network:
         nonlocal start
@@ -77,7 +85,7 @@ def fit_network(
         return start
 
     network = refit(slopes)
-    if not (penalty.lasso and settle_levels):
+    if not (penalty.lasso and is_final):
         return network
     # In these units, the slopes of independent parts are all 1.
     unit, membership = network.sd[:, None] ** -2, moments.membership
@@ -107,15 +115,18 @@ def _shrink(
     kept = 1 / (1 + max(penalty.ridge, _NEGLIGIBLE_RIDGE))
     fitted = correlation * kept
     np.fill_diagonal(fitted, 1)
-    order, converged = None, True
+    order, linked, converged = None, None, True
     if penalty.lasso:
         # Descent goes part by part. A canonical order keeps it free of the order of the columns.
         order = canonical_order(sd) if start is None else start.order
         assert order is not None
         penalties = moments.pair_noise * (penalty.lasso * kept * penalty.pair_weights)
-        warm = None if start is None else (start.precision, start.shrinkage)
-        precision, fitted, converged = solve_lasso(fitted, penalties, order, warm, tol, max_iter)
+        warm = None if start is None else (start.precision.to_dense(), start.correlation.to_dense())
+        precision, fitted, linked, converged = solve_lasso(
+            fitted, penalties, order, warm, tol, max_iter
+        )
     else:
-        precision = invert_positive(fitted)[0] if kept else fitted
-    shrinkage = np.subtract(fitted, correlation, out=correlation)
-    return Network(moments.membership, sd, precision, fitted, shrinkage, order, 1, converged)
+        precision = invert_positive(fitted)[0]
+    lost = np.vecdot(precision, np.subtract(fitted, correlation, out=correlation))
+    matrices = StructuredMatrix.of(precision, linked), StructuredMatrix.of(fitted, linked)
+    return Network(moments.membership, sd, *matrices, lost, order, 1, converged)

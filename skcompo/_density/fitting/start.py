@@ -97,7 +97,7 @@ def change_power(model: AmountModel, power: float) -> AmountModel:
 
 
 def _fresh_state(batches: list[Batch], prior_means: Floats, network: Network) -> EMState:
-    cavities = np.diag(network.precision) / network.sd**2
+    cavities = network.precision.diag / network.sd**2
     variances = [1 / (cavities + batch.posterior.site_precisions) for batch in batches]
     means = group_means(batches, variances)[1]
     return EMState(batches, prior_means, means, np.tile(cavities, (len(means), 1)))

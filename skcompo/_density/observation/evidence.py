@@ -11,8 +11,9 @@ from skcompo._density.observation.posterior import (
     Posterior,
     Prior,
     Round,
-    find_cavities,
+    own_cavities,
     propagate,
+    shared_cavities,
     solve,
     typical_sites,
 )
@@ -90,14 +91,14 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
         entries, typical_logs, prior.power, prior.level_weights, prior.membership
     )
     n_rows, n_parts = typical_logs.shape
-    rows, shared = np.arange(n_rows), np.diag(prior.curvature.dense) + 1e-12
+    rows, shared = np.arange(n_rows), prior.curvature.diag + 1e-12
     scores, unknown, finished = np.empty(n_rows), np.empty((n_rows, n_parts)), []
     for n_rounds in range(1, _MOST_ROUNDS + 1):
         if n_parts <= MOST_PARTS_FOR_OWN_CAVITIES:
-            cavities = find_cavities(prior, posterior.site_precisions)[0]
+            cavities = own_cavities(prior, posterior.site_precisions)
         elif len(rows) == n_rows:
             variances = np.mean(1 / (shared + posterior.site_precisions), axis=0)
-            cavities = find_cavities(prior, typical_sites(variances, shared))[0]
+            cavities = shared_cavities(prior, typical_sites(variances, shared))[0]
             shared = cavities.precisions
         damping = 0.5 if n_rounds > _UNDAMPED_ROUNDS else 0.0
         result = propagate(posterior, prior, cavities.precisions, _SOLVER_STEPS, damping)

@@ -6,6 +6,7 @@ to 1 the posterior is log-concave. Newton's method finds its mode and the range 
 and Gauss-Legendre quadrature integrates over that range.
 
 Every inner loop runs across entries and has no branch, so that it compiles to vector instructions.
+It has one ``exp`` or ``log`` at most, because the processor overlaps only short passes of a loop.
 The columns of work lie in one flat array at constant offsets, which is how the compiler knows that
 they do not overlap.
 """
@@ -20,9 +21,9 @@ from skcompo._utils.typing import Floats
 from skcompo._utils.vector_math import exp, log
 
 _CHUNK = 128
-_COLUMNS = range(0, 15 * (_CHUNK + 8), _CHUNK + 8)
-_COUNT, _OFFSET, _ORIGIN, _SLOPE, _PRECISION, _MODE, _PEAK, _RATE = _COLUMNS[:8]
-_WIDTH, _LOW, _HIGH, _SUM0, _SUM1, _SUM2, _WORK_SIZE = _COLUMNS[8:]
+_COLUMNS = range(0, 16 * (_CHUNK + 8), _CHUNK + 8)
+_COUNT, _OFFSET, _ORIGIN, _SLOPE, _PRECISION, _X, _VALUE, _RATE = _COLUMNS[:8]
+_PEAK, _WIDTH, _LOW, _HIGH, _SUM0, _SUM1, _SUM2, _WORK_SIZE = _COLUMNS[8:]
 
 # The range ends where the integrand has fallen by this many nats, which loses 1e-4 of a variance.
 _DEPTH = 11.0
@@ -65,71 +66,98 @@ def poisson_moments(
     return results
 
 
-@kernel(forceinline=True)
-def _evaluate(work: Floats, i: int, x: float, power: float) -> tuple[float, float, float]:
-    """The logarithm of entry i's integrand at x, its derivative, and the Poisson rate."""
-    count, distance = work[_COUNT + i], x - work[_ORIGIN + i]
-    log_amount = log(1 + power * x) * (1 / power) if power > 0 else x
-    log_rate = min(work[_OFFSET + i] + log_amount, 300.0)
-    rate, pull = exp(log_rate), work[_PRECISION + i] * distance
-    value = distance * (work[_SLOPE + i] - 0.5 * pull) + count * log_rate - rate
-    return value, work[_SLOPE + i] - pull + (count - rate) / (1 + power * x), rate
+@kernel()
+def _evaluate(work: Floats, size: int, power: float) -> None:
+    """At X, fill VALUE with the logarithm of the integrand, and RATE with the Poisson rate."""
+    for i in range(size):
+        log_amount = log(1 + power * work[_X + i]) * (1 / power) if power > 0 else work[_X + i]
+        work[_VALUE + i] = min(work[_OFFSET + i] + log_amount, 300.0)
+    for i in range(size):
+        work[_RATE + i] = exp(work[_VALUE + i])
+    for i in range(size):
+        distance = work[_X + i] - work[_ORIGIN + i]
+        of_prior = distance * (work[_SLOPE + i] - 0.5 * work[_PRECISION + i] * distance)
+        work[_VALUE + i] = of_prior + work[_COUNT + i] * work[_VALUE + i] - work[_RATE + i]
 
 
 @kernel(forceinline=True)
-def _where_rate_is(work: Floats, i: int, rate: float, power: float) -> float:
-    log_amount = log(rate) - work[_OFFSET + i]
-    return (exp(power * log_amount) - 1) * (1 / power) if power > 0 else log_amount
+def _derivative(work: Floats, i: int, power: float) -> float:
+    """Of entry i's VALUE, after ``_evaluate``."""
+    of_prior = work[_SLOPE + i] - work[_PRECISION + i] * (work[_X + i] - work[_ORIGIN + i])
+    return of_prior + (work[_COUNT + i] - work[_RATE + i]) / (1 + power * work[_X + i])
+
+
+@kernel()
+def _invert_rates(work: Floats, size: int, power: float) -> None:
+    """Fill X with the point at which the Poisson rate is RATE."""
+    for i in range(size):
+        work[_X + i] = log(work[_RATE + i]) - work[_OFFSET + i]
+    if power > 0:
+        for i in range(size):
+            work[_X + i] = (exp(power * work[_X + i]) - 1) * (1 / power)
 
 
 @kernel()
 def _find_modes(work: Floats, size: int, power: float, lowest: float) -> None:
-    """Fill MODE, PEAK and RATE, and WIDTH with a first guess at half the range."""
+    """Fill X with the mode and evaluate it. WIDTH gets a first guess at half the range."""
     for i in range(size):
+        work[_RATE + i] = work[_COUNT + i] + 1
+    _invert_rates(work, size, power)
+    for i in range(size):
+        work[_HIGH + i] = work[_X + i]
         # From far up the exponential, Newton's method would come down by only 1 in each step.
-        highest = _where_rate_is(
-            work, i, 1e3 * (work[_COUNT + i] + 1 + work[_PRECISION + i]), power
-        )
-        work[_MODE + i] = max(min(work[_ORIGIN + i], highest), 0.999 * lowest)
-        work[_WIDTH + i] = 0.0
+        work[_RATE + i] = 1e3 * (work[_COUNT + i] + 1 + work[_PRECISION + i])
+    _invert_rates(work, size, power)
+    for i in range(size):
+        work[_X + i] = max(min(work[_ORIGIN + i], work[_X + i]), 0.999 * lowest)
+    to_triple_rate = math.expm1(power * math.log(3)) / power if power > 0 else math.log(3)
     for _ in range(_MOST_NEWTON_STEPS):
+        _evaluate(work, size, power)
         n_moving = 0
         for i in range(size):
-            x, count = work[_MODE + i], work[_COUNT + i]
-            value, slope, rate = _evaluate(work, i, x, power)
+            x, slope = work[_X + i], _derivative(work, i, power)
             base = 1 + power * x
-            curvature = work[_PRECISION + i] + (power * count + (1 - power) * rate) / (base * base)
+            of_count = power * work[_COUNT + i] + (1 - power) * work[_RATE + i]
+            curvature = work[_PRECISION + i] + of_count / (base * base)
             # A full step could overshoot far up the exponential, or across the boundary at 0.
-            ceiling = _where_rate_is(work, i, max(3 * rate, count + 1), power)
+            ceiling = max(x + base * to_triple_rate, work[_HIGH + i])
             moved = max(min(x + slope / curvature, ceiling), x + 0.9 * (lowest - x))
             # The slope sets the width where the mode is on the boundary.
             width = 2 * _DEPTH / math.sqrt(2 * _DEPTH * curvature + slope * slope)
             is_moving = max(slope / curvature, x - moved) > 0.02 * width
             n_moving += is_moving
             # An entry that has arrived stays put, so that its neighbours cannot affect it.
-            work[_MODE + i] = moved if is_moving else x
-            work[_WIDTH + i], work[_PEAK + i], work[_RATE + i] = width, value, rate
+            work[_X + i], work[_WIDTH + i] = moved if is_moving else x, width
         if n_moving == 0:
             break
 
 
 @kernel()
 def _find_ranges(work: Floats, size: int, power: float, lowest: float) -> None:
-    """Fill LOW and HIGH. By concavity, a Newton step never leaves either end too near the mode."""
+    """Fill PEAK, LOW and HIGH. By concavity, no Newton step leaves an end too near the mode."""
     for i in range(size):
-        mode, rate, width = work[_MODE + i], work[_RATE + i], work[_WIDTH + i]
-        cliff = _where_rate_is(work, i, rate + math.sqrt(2 * _DEPTH * rate) + _DEPTH, power)
+        mode, width = work[_X + i], work[_WIDTH + i]
+        work[_PEAK + i] = work[_VALUE + i]
         work[_LOW + i] = max(mode - width, mode + 0.9 * (lowest - mode))
-        work[_HIGH + i] = min(mode + width, cliff)
+        work[_HIGH + i] = mode + width
+        # Where the rate is this high, the likelihood alone has fallen far enough.
+        work[_RATE + i] += math.sqrt(2 * _DEPTH * work[_RATE + i]) + _DEPTH
+    _invert_rates(work, size, power)
+    for i in range(size):
+        work[_X + i] = min(work[_HIGH + i], work[_X + i])
     for _ in range(2):
+        _evaluate(work, size, power)
         for i in range(size):
-            value, slope, _ = _evaluate(work, i, work[_LOW + i], power)
-            step = (value - work[_PEAK + i] + _DEPTH) / max(slope, 1e-100)
-            work[_LOW + i] = max(work[_LOW + i] - step, lowest)
+            slope = min(_derivative(work, i, power), -1 / work[_WIDTH + i])  # The mode is rough.
+            work[_X + i] -= (work[_VALUE + i] - work[_PEAK + i] + _DEPTH) / slope
+    for i in range(size):
+        work[_HIGH + i], work[_X + i] = work[_X + i], work[_LOW + i]
+    for _ in range(2):
+        _evaluate(work, size, power)
         for i in range(size):
-            value, slope, _ = _evaluate(work, i, work[_HIGH + i], power)
-            slope = min(slope, -1 / work[_WIDTH + i])  # The mode was found only roughly.
-            work[_HIGH + i] -= (value - work[_PEAK + i] + _DEPTH) / slope
+            slope = max(_derivative(work, i, power), 1e-100)
+            step = (work[_VALUE + i] - work[_PEAK + i] + _DEPTH) / slope
+            work[_LOW + i] = work[_X + i] = max(work[_X + i] - step, lowest)
 
 
 @kernel()
@@ -141,8 +169,10 @@ def _sum_over_nodes(work: Floats, size: int, power: float) -> None:
     for node in range(len(_NODES)):
         t, weight = _NODES[node], _WEIGHTS[node]
         for i in range(size):
-            value = _evaluate(work, i, work[_LOW + i] + t * work[_WIDTH + i], power)[0]
-            mass = weight * exp(value - work[_PEAK + i])
+            work[_X + i] = work[_LOW + i] + t * work[_WIDTH + i]
+        _evaluate(work, size, power)
+        for i in range(size):
+            mass = weight * exp(work[_VALUE + i] - work[_PEAK + i])
             work[_SUM0 + i] += mass
             work[_SUM1 + i] += mass * t
             work[_SUM2 + i] += mass * t * t

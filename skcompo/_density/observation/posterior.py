@@ -22,7 +22,7 @@ from scipy.special import log_softmax, softmax
 
 from skcompo._density.family.kernels import interval_moments
 from skcompo._density.family.linalg import add_to_diagonal, invert_positive
-from skcompo._density.family.low_rank import CorrectedMatrix
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.observation.entries import BELOW, EXACT, MISSING, Entries
 from skcompo._density.observation.poisson import poisson_moments
 from skcompo._utils.typing import Floats
@@ -65,7 +65,7 @@ class Prior:
     power : float
     membership, level_weights : ndarray of shape (n_parts, n_blocks)
         A closed row has ``x @ level_weights == 0``.
-    precision : CorrectedMatrix
+    precision : StructuredMatrix
         Positive semidefinite, with ``precision @ membership == 0``.
     slope : ndarray of shape (n_parts,)
     convex : ndarray of shape (n_parts, k), optional
@@ -77,7 +77,7 @@ class Prior:
     power: float
     membership: Floats
     level_weights: Floats
-    precision: CorrectedMatrix
+    precision: StructuredMatrix
     slope: Floats
     convex: Floats | None = None
     lost_dimensions: float = 0.0
@@ -91,7 +91,7 @@ class Prior:
         return self.power**2 * (self.membership.sum(axis=0) + 20)
 
     @cached_property
-    def curvature(self) -> CorrectedMatrix:
+    def curvature(self) -> StructuredMatrix:
         """The precision with that proximal term."""
         if not self.power:
             return self.precision
@@ -205,13 +205,17 @@ class Cavities(NamedTuple):
     log_volume_ratio: Floats
 
 
-def find_cavities(prior: Prior, site_precisions: Floats) -> tuple[Cavities, Floats]:
-    """The cavities and the posterior covariance, given sites of shape (..., n_parts)."""
+def shared_cavities(prior: Prior, site_precisions: Floats) -> tuple[Cavities, StructuredMatrix]:
+    """The cavities and the posterior covariance, given one row of sites."""
+    covariance, log_det = prior.curvature.inverse(site_precisions)
+    from_prior = prior.curvature.diag_of_product(covariance)
+    return _cavities(prior, site_precisions, from_prior / covariance.diag, log_det), covariance
+
+
+def own_cavities(prior: Prior, site_precisions: Floats) -> Cavities:
+    """The cavities of each row, given sites of shape (n_rows, n_parts)."""
     curvature, n_parts = prior.curvature.dense, len(prior.slope)
-    log_det: Floats | float
-    if site_precisions.ndim == 1:
-        covariance, log_det = invert_positive(add_to_diagonal(curvature, site_precisions))
-    elif n_parts > _SMALL_MATRIX:
+    if n_parts > _SMALL_MATRIX:
         inverses = [invert_positive(add_to_diagonal(curvature, row)) for row in site_precisions]
         covariance, log_det = map(np.array, zip(*inverses, strict=True))
     else:
@@ -222,12 +226,21 @@ def find_cavities(prior: Prior, site_precisions: Floats) -> tuple[Cavities, Floa
         scaled[:, np.arange(n_parts), np.arange(n_parts)] = 1
         covariance = np.linalg.inv(scaled) * scales
         log_det = np.linalg.slogdet(scaled)[1] + np.log(diagonal).sum(axis=1)
-    # This is 1 / variance - site, in a form that does not cancel for a precise entry.
     precisions = np.vecdot(curvature, covariance) / np.einsum("...ii->...i", covariance)
+    return _cavities(prior, site_precisions, precisions, log_det)
+
+
+def _cavities(
+    prior: Prior, site_precisions: Floats, precisions: Floats, log_det: Floats | float
+) -> Cavities:
+    """``precisions`` is ``diag(curvature @ covariance) / diag(covariance)``.
+
+    That equals ``1 / variance - site``, but does not cancel for a precise entry.
+    """
     # Where the density is flat, only the boundary of the simplex holds a part in.
     precisions = np.maximum(precisions, 1e-3 * prior.power**2 + 1e-12)
     log_volume_ratio = (np.log(precisions + site_precisions).sum(axis=-1) - log_det) / 2
-    return Cavities(precisions, log_volume_ratio), covariance
+    return Cavities(precisions, log_volume_ratio)
 
 
 def typical_sites(variances: Floats, cavity_precisions: Floats) -> Floats:
@@ -282,7 +295,7 @@ def propagate(
     # level's. Under a narrow prior that overshoots, so it is scaled down to a Jacobi step.
     sites = posterior.site_precisions
     undone = slopes + posterior.site_slopes - sites * step
-    diagonal = np.diag(prior.curvature.dense)
+    diagonal = prior.curvature.diag
     slopes -= undone * np.maximum(diagonal - precisions, 0) / (diagonal + sites)
 
     log_integrals, means, variances = _tilted_moments(posterior, prior, origins, slopes, precisions)
@@ -328,7 +341,7 @@ def solve(
     It takes a fixed number of conjugate-gradient steps, preconditioned by the diagonal. The
     arrays have shape (n_rows, n_parts). Returns d and ``d @ prior.curvature``.
     """
-    preconditioner = 1 / (np.diag(prior.curvature.dense) + site_precisions)
+    preconditioner = 1 / (prior.curvature.diag + site_precisions)
     solution, product, residual = np.zeros_like(right), np.zeros_like(right), right.copy()
     direction, size = np.zeros_like(right), np.full((len(right), 1), np.inf)
     for _ in range(n_steps):

@@ -26,7 +26,7 @@ from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.precision import Penalty
 from skcompo._density.fitting.start import start_model
 from skcompo._density.observation.entries import ObservedTable
-from skcompo._density.observation.posterior import Posterior, Prior, find_cavities, typical_sites
+from skcompo._density.observation.posterior import Posterior, Prior, shared_cavities, typical_sites
 from skcompo._density.observation.row_groups import similar_rows
 from skcompo._utils.typing import Floats, Integers
 
@@ -87,10 +87,10 @@ def find_residuals(model: AmountModel, posterior: Posterior, weights: Floats) ->
         )
         if not posterior.entries.are_exact:
             for _ in range(3):
-                found, covariance = find_cavities(prior, typical_sites(variances, cavities))
+                found, covariance = shared_cavities(prior, typical_sites(variances, cavities))
                 cavities = found.precisions
-            scale = np.sqrt(shares[rows].sum() * variances / np.diag(covariance))
-            expected -= precision @ (covariance * np.outer(scale, scale)) @ precision
+            scale = np.sqrt(shares[rows].sum() * variances / covariance.diag)
+            expected -= precision @ covariance.scaled(scale).dense @ precision
         information[rows] = (
             cavities * unit**2 * np.clip(1 - cavities * posterior.variances[rows], 1e-4, 1)
         )
@@ -168,7 +168,7 @@ def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
         * attenuation
         / pair_information
     )
-    roots = np.sqrt(np.diag(model.network.precision))
+    roots = np.sqrt(model.network.precision.diag)
     return EdgeEstimates(
         fisher, errors, min(n_units - 1, n_free), attenuation, fitted, roots[first] * roots[second]
     )

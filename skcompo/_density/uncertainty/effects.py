@@ -42,7 +42,7 @@ def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
     design, x, sites = table.design, posterior.means, posterior.site_precisions
     membership = table.membership
     even = membership / membership.sum(axis=0)
-    variances = np.diag(model.network.ratio_covariance(even))
+    variances = model.network.ratio_covariance(even).diag
     x = x - x @ even @ membership.T
     precisions = sites / (1 + sites * variances)
     slopes = model.network.ratio_precision().times(x) / (1 + sites * variances)

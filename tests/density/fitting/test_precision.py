@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.covariance import graphical_lasso
 
 from benchmarks import studies
-from skcompo._density.family.low_rank import CorrectedMatrix
 from skcompo._density.fitting.gaussian import Moments
 from skcompo._density.fitting.lasso import solve_lasso
 from skcompo._density.fitting.precision import Penalty, fit_network
@@ -37,8 +35,8 @@ def test_the_lasso_matches_scikit_learn(penalty):
 def test_the_lasso_meets_the_optimality_conditions_from_any_start(shape, scale):
     correlation, factors = correlations(*shape), np.linspace(0.7, 1.3, shape[1])
     penalties, other = scale * np.outer(factors, factors), solve(correlation, 0.2)
-    for start in None, (other.precision, other.covariance - correlation):
-        precision, covariance, converged = solve(correlation, penalties, start)
+    for start in None, (other.precision, other.covariance):
+        precision, covariance, _, converged = solve(correlation, penalties, start)
         assert converged
         assert_allclose(precision @ covariance, np.eye(shape[1]), atol=1e-8)
         misfit, linked = covariance - correlation, np.triu(precision, 1) != 0
@@ -59,16 +57,3 @@ def test_ratios_alone_give_back_a_sparse_network_of_amounts(n_blocks):
     fitted = fit_network(moments, Penalty(0.002, 0.0), None, 1e-8, 10_000)
     assert fitted.converged
     assert_allclose(fitted.partial_correlations(), network, atol=0.01)
-
-
-@pytest.mark.parametrize("density", [0.001, 0.5])
-def test_a_corrected_matrix_multiplies_as_its_dense_form_does(density):
-    rng, size = np.random.default_rng(0), 700
-    half = sparse.random(size, size, density, random_state=0).toarray()
-    factor, rows = rng.normal(size=(size, 2)), rng.normal(size=(5, size))
-    along, normals = np.ones((size, 1)), rng.dirichlet(np.ones(size))[:, None]
-    projection = np.eye(size) - along @ normals.T
-    expected = projection @ (half + half.T - factor @ factor.T) @ projection.T
-    matrix = CorrectedMatrix(half + half.T, factor, -factor).projected(along, normals)
-    assert_allclose(matrix.dense, expected, atol=1e-10)
-    assert_allclose(matrix.times(rows), rows @ expected, atol=1e-9)

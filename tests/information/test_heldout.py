@@ -123,6 +123,23 @@ def test_wells_carry_nothing_once_they_are_kept_whole():
     assert np.mean([ChannelCapacity().fit(*study).capacity_ for study in studies]) < 0.04
 
 
+@pytest.mark.parametrize("seed", [21, 29, 121, 123])
+def test_tuning_does_not_find_a_code_in_the_drifts_of_a_few_wells(seed):
+    """In these studies, some view at some penalty groups the wells by dose, by luck."""
+    generator, well = np.random.default_rng(seed), np.arange(600) // 50
+    X = generator.normal(size=(600, 30))
+    X += generator.normal(0, 5 / np.sqrt(30), (12, 30)).cumsum(axis=1)[well]
+    assert ChannelCapacity().fit(X, well % 4, well).capacity_ < 0.45
+
+
+def test_a_frequency_is_found_among_the_drifts_of_a_few_wells():
+    generator, well = np.random.default_rng(0), np.arange(480) // 60
+    speeds = 0.6 + 0.3 * (well[:, None] % 4)
+    X = generator.normal(np.sin(speeds * np.arange(24) + generator.uniform(0, 7, (480, 1))), 0.6)
+    X += generator.normal(0, 0.2, (8, 24)).cumsum(axis=1)[well]
+    assert ChannelCapacity().fit(X, well % 4, well).capacity_ > 1.8  # The truth is nearly 2.
+
+
 def test_wells_widen_the_standard_error():
     X, y, groups = wells(8, shift=2, n_columns=1)
     grouped, pooled = ChannelCapacity().fit(X, y, groups), ChannelCapacity().fit(X, y)

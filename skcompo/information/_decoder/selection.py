@@ -42,8 +42,8 @@ _MIN_TOTAL_GAIN = 4.0
 # the estimate's standard error, and less is not worth the time of a fit.
 _MIN_GAIN_IN_ERRORS = 0.15
 # With groups, the gain is summed over as many independent cells as they are worth. It must then be
-# larger, because two groups that look alike by luck each count as evidence for the other.
-_MIN_TOTAL_GAIN_WITH_GROUPS = 2 * _MIN_TOTAL_GAIN
+# larger, because that number is itself estimated, and comes out high where wells are alike by luck.
+_MIN_TOTAL_GAIN_WITH_GROUPS = 6.0
 # The screen understates some views, so this share of the least gain is enough for a fit.
 _SCREEN_SHARE = 0.5
 # The screen may misjudge the information in a view by this share of it.
@@ -195,12 +195,11 @@ class _ViewComparison:
         for _ in count_progress(len(candidates), self.verbose, "Pooling"):
             if expected.max() < _SCREEN_SHARE * self._least_gain:
                 break
-            candidate = _fit(waiting.pop(expected.argmax()))
-            if tunes and expected.max() > _SHARE_TO_TUNE * best.information:
-                candidate = self._tune_penalty(candidate)
-            trial = self.add(best, candidate)
+            # A view is tested before it is tuned, or every penalty would be another lucky chance.
+            trial = self.add(best, _fit(waiting.pop(expected.argmax())))
             if self._is_better(trial, best):
-                best = trial
+                is_major = expected.max() > _SHARE_TO_TUNE * best.information
+                best = self._tune_newest(trial) if tunes and is_major else trial
             if not waiting:
                 break
             expected = self._expected_gains(best, waiting)
@@ -245,6 +244,15 @@ class _ViewComparison:
                 return self
         return replace(self, cells=self.cells.take(np.flatnonzero(kept)), folds=folds)
 
+    def _tune_newest(self, pool: _PoolWeights) -> _PoolWeights:
+        """The pool with the best penalty for its last view, unless a few groups alone favour it."""
+        *earlier, newest = pool.candidates
+        tuned = self._tune_penalty(newest)
+        if tuned is newest:
+            return pool
+        trial = self.weigh([*earlier, tuned], pool.parameters)
+        return trial if self._holds_across_groups(trial, pool) else pool
+
     def _tune_penalty(self, start: Candidate) -> Candidate:
         """Weaken the penalty, or else strengthen it, for as long as the view then reveals more."""
         if start.alpha is None:
@@ -283,8 +291,13 @@ class _ViewComparison:
 
     def _is_better(self, larger: _PoolWeights, smaller: _PoolWeights) -> bool:
         gain = larger.information - smaller.information
-        if gain < self._least_gain or self.cells.groups is None:
-            return gain >= self._least_gain
+        return gain >= self._least_gain and self._holds_across_groups(larger, smaller)
+
+    def _holds_across_groups(self, larger: _PoolWeights, smaller: _PoolWeights) -> bool:
+        """Whether a gain is more than luck, given how alike the cells of each group are."""
+        gain = larger.information - smaller.information
+        if self.cells.groups is None:
+            return gain > 0
         differences = self._log_posteriors(larger) - self._log_posteriors(smaller)
         counts = replace(self._tested, scores=differences).effective_counts()
         return gain * _balanced_size(counts) > _MIN_TOTAL_GAIN_WITH_GROUPS

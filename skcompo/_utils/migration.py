@@ -146,7 +146,7 @@ def _upgrade_capacity(state: State) -> None:
     state["held_out_proba_"] = None
     decoders = [state["_decoder"]]
     if (conditioning := state["_conditioning"]) is not None:
-        conditioning["lacks_design"] = conditioning.pop("is_adjusted")
+        conditioning["side_weight"] = float(conditioning.pop("is_adjusted"))
         decoders.append(conditioning["decoder"])
     for decoder in decoders:
         model, frequencies = decoder["classifier"], decoder["frequencies"]

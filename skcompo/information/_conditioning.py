@@ -37,22 +37,21 @@ class Conditioning:
     side, joint : Calibration
         Turn its scores, and those of the classifier that reads the responses too, into posteriors
         at the observed frequencies of the inputs.
-    lacks_design : bool
-        Whether that classifier knows nothing of what the side variables predict, as when it read
-        only adjusted responses. That knowledge is then added to its posterior.
+    side_weight : float
+        How much of the side model's log likelihood ratios is added to that classifier's: about 1 if
+        it knows nothing of what the side variables predict, and 0 if it knows as much.
     """
 
     decoder: Decoder
     side: Calibration
     joint: Calibration
-    lacks_design: bool = False
+    side_weight: float = 0.0
 
     def scores(self, joint_scores: Floats, side_scores: Floats) -> Floats:
         """log q(x | y, z) / q(x | z), drawn towards 0 where x was hardly applied at z."""
         given_side = self.side.log_posterior(side_scores)
         logits = self.joint.logits(joint_scores)
-        if self.lacks_design:
-            logits += given_side - np.log(self.side.distribution)[:, None]
+        logits += self.side_weight * (given_side - np.log(self.side.distribution)[:, None])
         given_all = log_normalise(logits)
         ratios = np.exp(np.minimum(given_all - given_side, _MAX_LOG_RATIO))
         coverage = self._coverage(side_scores)

@@ -8,15 +8,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcompo._utils.storage import stored_record
-from skcompo._utils.typing import Floats, Table
+from skcompo._utils.typing import Floats, Integers, Table
 from skcompo.information._adjustment import SideAdjuster
-from skcompo.information._bound import ScoredCells, calibrate, normalise
+from skcompo.information._bound import Calibration, ScoredCells, calibrate, normalise
 from skcompo.information._cells import Cells
 from skcompo.information._conditioning import Conditioning
 from skcompo.information._decoder.classifier import ResponseClassifier
 from skcompo.information._decoder.views.columns import BASES, ColumnBasis
 from skcompo.information._estimate import Decoding
 from skcompo.information._folds import SPARE_FOLDS, Folds, make_folds
+from skcompo.information._maximisation import Bound, maximise_bound
 from skcompo.information._params import CapacityParams
 from skcompo.information._scoring import Decoder, offers_folds
 from skcompo.information._side_design import (
@@ -33,6 +34,8 @@ _N_TREES, _CELLS_IN_A_LEAF = 20, 8
 _MOST_CELLS_FOR_A_TREE = 20_000
 # The nats that the side estimator must add to a smooth model. Short of that it only adds noise.
 _MIN_GAIN = 0.003
+# For the pool of the two classifiers, in nats.
+_TOLERANCE = 1e-8
 
 
 @stored_record("side model")
@@ -88,22 +91,32 @@ def decode_given_side(params: CapacityParams, cells: Cells, folds: Folds, refit:
 
     codes, units = cells.codes[folds.tested], folds.units(cells.groups)
     frequencies = cells.counts / len(cells.codes)
-    side, joint = (
-        calibrate(ScoredCells.weigh(scores, codes), frequencies)
-        for scores in (side_scores, joint_scores)
-    )
+    side = calibrate(ScoredCells.weigh(side_scores, codes), frequencies)
+    if hides_design:
+        joint, side_weight = _pool_with_side_model(joint_scores, side_scores, codes, side)
+    else:
+        joint, side_weight = calibrate(ScoredCells.weigh(joint_scores, codes), frequencies), 0.0
+    conditioning = Conditioning(side_fit.decoder, side, joint, side_weight)
+    scores = conditioning.scores(joint_scores, side_scores)
+    scored = conditioning.weigh(scores, propensity_scores, codes, units)
+    is_applied = conditioning.is_applied(propensity_scores)
+    return Decoding(scored, folds.tested, decoder, conditioning, is_applied)
 
-    def decode(lacks_design: bool) -> Decoding:
-        conditioning = Conditioning(side_fit.decoder, side, joint, lacks_design)
-        scores = conditioning.scores(joint_scores, side_scores)
-        scored = conditioning.weigh(scores, propensity_scores, codes, units)
-        is_applied = conditioning.is_applied(propensity_scores)
-        return Decoding(scored, folds.tested, decoder, conditioning, is_applied)
 
-    if not hides_design:
-        return decode(False)
-    # Such folds may or may not have let the classifier learn what the side variables predict.
-    return max(decode(False), decode(True), key=lambda own: _information(own.cells))
+def _pool_with_side_model(
+    joint_scores: Floats, side_scores: Floats, codes: Integers, side: Calibration
+) -> tuple[Calibration, float]:
+    """The classifier's calibration and the side model's weight, by maximum likelihood.
+
+    Folds that hide the design leave the classifier knowing some or none of what the side variables
+    predict. The numerator must know it once, as the denominator does, for it to cancel.
+    """
+    p = side.distribution
+    scores = np.array([joint_scores, side.log_posterior(side_scores) - np.log(p)[:, None]])
+    bound = Bound(scores[None], ScoredCells.weigh(joint_scores, codes).weights, p)
+    best = maximise_bound(bound, np.r_[np.log(p), 0.5, 0.5][None], tol=_TOLERANCE)
+    *intercepts, temperature, side_weight = best.parameters[0]
+    return Calibration(best.values[0], p, temperature, np.array(intercepts)), side_weight
 
 
 def _fit_side_model(params: CapacityParams, cells: Cells) -> _SideFit:

@@ -171,6 +171,16 @@ def test_a_quantity_measured_once_a_well_takes_nothing_away(wells_in_group):
     assert model.capacity_ == pytest.approx(1.018, abs=0.08)
 
 
+@untested
+def test_a_quantity_that_goes_with_the_dose_of_each_well_adds_nothing():
+    well, capacities = np.arange(1800) // 50, []
+    for generator in map(np.random.default_rng, range(3)):
+        density = generator.normal(2.0 * (np.arange(36) % 3))[well]
+        X = np.c_[generator.normal(2 * density), density]
+        capacities.append(ChannelCapacity(side_variables=1).fit(X, well % 3, well).capacity_)
+    assert max(capacities) < 0.03
+
+
 def test_four_wells_can_be_given_their_plates_but_not_a_quantity_each():
     X, y, well = plates(2, 1, shift=2)
     X, y, well = X[y < 2], y[y < 2], well[y < 2]
@@ -191,6 +201,15 @@ def test_inputs_are_compared_only_where_both_were_applied():
         pcd = ChannelCapacity(side_variables=1).fit(X, y).pcd_
     assert pcd[0, 1:] == pytest.approx(0.933, abs=0.03)  # The normal distribution at 1.5.
     assert np.isnan(pcd[1:, 1:]).all()
+
+
+@untested
+def test_treatments_that_act_alike_are_not_told_apart_by_their_plates():
+    generator = np.random.default_rng(0)
+    plate = generator.integers(3, size=900)
+    y = np.where(generator.random(900) < 0.5, 0, plate + 1)
+    X = np.c_[generator.normal(8 * (y > 0)), plate]
+    assert ChannelCapacity(side_variables=1).fit(X, y).capacity_ < 1  # Treated, or not.
 
 
 def test_a_batch_takes_nothing_from_a_real_signal():

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skcompo._density.family.linalg import invert_positive
-from skcompo._density.family.structured import project
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.gaussian import Network, has_couplings
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.penalty import fit_penalised
@@ -157,7 +157,7 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
             membership, weights = prior.membership, prior.level_weights
             x -= x @ weights @ membership.T
             # Any variance of the levels makes the matrix invertible, and closed rows do not see it.
-            covariance = project(covariance, membership, weights)
+            covariance = StructuredMatrix.of(covariance).projected(membership, weights).to_dense()
             covariance += np.diag(covariance).mean() * membership @ membership.T
             return np.vecdot(x @ invert_positive(covariance)[0], x)
 

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from benchmarks import studies
 from benchmarks.studies import average_precision, pairs_of
 from skcompo import CompositionalMaxEnt, LogitNormalCompositional
+from skcompo._density.family import structured
+from skcompo._density.fitting import factors
 from skcompo.datasets import make_maxent
 from skcompo.preprocessing import Closure, ZeroReplacer
 
@@ -117,3 +119,28 @@ def test_parts_that_were_never_seen_have_no_edges(Density, n_rows, n_seen):
     rng = np.random.default_rng(0)
     counts = np.pad(rng.poisson(rng.lognormal(2, 1, (n_rows, n_seen))), [(0, 0), (0, 8)])
     assert not Density(l1_ratio=1).fit(counts).partial_correlations_[n_seen:].any()
+
+
+def wide_counts(n_rows, n_parts):
+    """Shallow counts from five habitats."""
+    rng = np.random.default_rng(0)
+    logs = rng.normal(0, 1.5, (5, n_parts))[np.arange(n_rows) % 5] + rng.normal(0, 1.5, n_parts)
+    return studies.count(rng, np.exp(logs + rng.normal(size=logs.shape)), np.full(n_rows, 500))
+
+
+@both
+def test_a_large_sparse_network_is_the_same_as_by_dense_algebra(Density, monkeypatch):
+    X, model = wide_counts(100, 330), Density(0.4, l1_ratio=1)
+    found = model.fit(X).partial_correlations_
+    assert 20 < np.count_nonzero(found.any(axis=0)) < 330 - structured._FEWEST_UNLINKED
+    monkeypatch.setattr(structured, "_FEWEST_UNLINKED", np.inf)
+    assert_allclose(found, model.fit(X).partial_correlations_, atol=1e-4)
+
+
+def test_a_wide_ridge_predicts_as_well_from_its_factors_as_from_every_pair(monkeypatch):
+    X, model = wide_counts(130, 420), LogitNormalCompositional(0.5)
+    by_factors = model.fit(X[:100]).score(X[100:])
+    monkeypatch.setattr(factors, "_FEWEST_PARTS", np.inf)
+    by_pairs = model.fit(X[:100]).score(X[100:])
+    without_links = model.set_params(alpha=1e6).fit(X[:100]).score(X[100:])
+    assert by_factors >= by_pairs > without_links + 10

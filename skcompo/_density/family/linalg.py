@@ -53,6 +53,11 @@ def add_to_diagonal(matrix: Floats, values: Floats | float) -> Floats:
     return result
 
 
+def submatrix(matrix: Floats, parts: Integers) -> Floats:
+    """These rows and columns, in ascending order. All of them give the matrix itself."""
+    return matrix if len(parts) == len(matrix) else matrix[parts].take(parts, axis=1)
+
+
 def extrapolate(points: Floats, residuals: Floats, caution: float = 1e-12) -> Floats:
     """Anderson's guess at a fixed point: the blend of rows whose residuals cancel best."""
     gram = residuals @ residuals.T

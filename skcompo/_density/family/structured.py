@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from skcompo._density.family.linalg import add_to_diagonal, invert_positive
+from skcompo._density.family.linalg import add_to_diagonal, invert_positive, submatrix
 from skcompo._utils.typing import Floats, Integers
 
 # With fewer parts than this outside the block, the structure costs more than it saves.
@@ -43,18 +43,22 @@ class StructuredMatrix:
     right: Floats
 
     @classmethod
-    def of(cls, matrix: Floats, linked: Integers | None = None) -> Self:
-        """From a dense matrix. If ``linked`` is given, it is diagonal outside those parts."""
+    def of(cls, matrix: Floats) -> Self:
         size, no_columns = len(matrix), np.empty((len(matrix), 0))
-        if linked is None or size - len(linked) < max(_FEWEST_UNLINKED, size / 4):
-            return cls(np.zeros(size), np.arange(size), matrix, no_columns, no_columns)
-        diagonal = matrix.diagonal().copy()
+        return cls(np.zeros(size), np.arange(size), matrix, no_columns, no_columns)
+
+    @classmethod
+    def within_identity(cls, block: Floats, linked: Integers, size: int) -> Self:
+        """The identity matrix, with this block in place of the linked parts' rows and columns."""
+        diagonal, no_columns = np.ones(size), np.empty((size, 0))
         diagonal[linked] = 0
-        return cls(diagonal, linked, matrix[np.ix_(linked, linked)], no_columns, no_columns)
+        matrix = cls(diagonal, linked, block, no_columns, no_columns)
+        is_worthwhile = size - len(linked) >= max(_FEWEST_UNLINKED, size / 4)
+        return matrix if is_worthwhile else cls.of(matrix.dense)
 
     @classmethod
     def identity(cls, size: int) -> Self:
-        return cls.of(np.eye(size), np.arange(0))
+        return cls.within_identity(np.empty((0, 0)), np.arange(0), size)
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -91,13 +95,26 @@ class StructuredMatrix:
 
     def to_dense(self) -> Floats:
         """A new array."""
-        result = self.left @ self.right.T
+        result = np.dot(self.left, self.right.T)  # At ranks 0 and 1, the @ operator is slow.
         if self.is_dense:
             result += self.block
         else:
             result[np.ix_(self.linked, self.linked)] += self.block
         result.flat[:: len(self) + 1] += self.diagonal
         return result
+
+    def among(self, parts: Integers) -> Floats:
+        """The dense matrix of these rows and columns, which are in ascending order."""
+        if self.is_dense:
+            return submatrix(self.dense, parts)
+        _, in_parts, in_block = np.intersect1d(parts, self.linked, True, return_indices=True)
+        block, left, right = submatrix(self.block, in_block), self.left[parts], self.right[parts]
+        return type(self)(self.diagonal[parts], in_parts, block, left, right).to_dense()
+
+    @property
+    def paired(self) -> Integers:
+        """The parts whose rows may have an entry off the diagonal."""
+        return np.arange(len(self)) if self.left.size else self.linked
 
     @cached_property
     def dense(self) -> Floats:
@@ -123,7 +140,7 @@ class StructuredMatrix:
         """``rows @ self``, term by term."""
         product = self._core_times(rows)
         if self.left.size:
-            product += rows @ self.left @ self.right.T
+            product += np.dot(rows @ self.left, self.right.T)
         return product
 
     def diag_of_product(self, other: "StructuredMatrix") -> Floats:
@@ -141,8 +158,8 @@ class StructuredMatrix:
         That must be positive definite. Its core need not be.
         """
         if self.is_dense:
-            inverse, log_det = invert_positive(add_to_diagonal(self.dense, added))
-            return self.of(inverse), log_det
+            dense, log_det = invert_positive(add_to_diagonal(self.dense, added))
+            return self.of(dense), log_det
         core, log_det = self.plus_diagonal(added)._inverse_of_core()
         # Woodbury's identity, and the matrix determinant lemma.
         left, right = (core.times_few(each.T) for each in (self.left, self.right))
@@ -176,11 +193,3 @@ class StructuredMatrix:
         spare = self.block.size - _COST_OF_ROW * len(self.block)
         is_quicker = spare > 0 and _COST_OF_ENTRY * np.count_nonzero(self.block) < spare
         return sparse.csr_array(self.block) if is_quicker else None
-
-
-def project(matrix: Floats, along: Floats, normals: Floats) -> Floats:
-    """As :meth:`StructuredMatrix.projected`. It costs N²k, where forming P would cost N³."""
-    image = matrix @ normals
-    image -= along @ (normals.T @ image) / 2
-    result = np.concatenate([along, image], axis=1) @ np.concatenate([image, along], axis=1).T
-    return np.subtract(matrix, result, out=result)

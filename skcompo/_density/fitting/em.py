@@ -42,7 +42,8 @@ def fit_model(
     n_iter, converged = 0, True
     if model.state is not None:
         for n_iter in count_progress(options.max_iter, options.verbose, "EM rounds"):
-            sd, model = model.network.sd, em_round(model, penalty, options)
+            sd, model = model.network.sd, replace(model, moments=model.moments.without_matrices())
+            model = em_round(model, penalty, options)
             if n_iter > _UNDAMPED_ROUNDS:
                 model = replace(
                     model, network=model.network.with_sd(np.sqrt(sd * model.network.sd))
@@ -115,8 +116,9 @@ def _size_of_change(steps: Floats, sd: Floats, old: Network, new: Network) -> fl
     # A part that defines the level all but stands still, so its own SD is no unit for its step.
     of_coefficients = np.sum((steps[:-1] * np.minimum(sd / old.sd, 1)) ** 2)
     of_parts = np.sqrt((of_coefficients + np.sum(steps[-1] ** 2)) / len(sd))
-    of_pairs = new.correlation.to_dense() - old.correlation.to_dense()
-    return float(max(of_parts, of_pairs.max() / 5, -of_pairs.min() / 5))
+    paired = np.union1d(old.correlation.paired, new.correlation.paired)
+    of_pairs = new.correlation.among(paired) - old.correlation.among(paired)
+    return float(max(of_parts, np.abs(of_pairs, out=of_pairs).max(initial=0) / 5))
 
 
 def _acceleration_strengths(unknown: Floats, variation: Floats) -> Floats:

@@ -13,7 +13,6 @@ import numpy as np
 from skcompo._density.family.linalg import canonical_order
 from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.gaussian import Moments, Network
-from skcompo._density.fitting.levels import complete_covariance
 from skcompo._utils.typing import Floats
 
 _N_FACTORS = 40
@@ -27,12 +26,10 @@ def is_wide(moments: Moments) -> bool:
     return len(moments.covariance) > max(moments.n_rows, _FEWEST_PARTS)
 
 
-def fit_factors(moments: Moments, slopes: Floats, ridge: float, start: Network | None) -> Network:
-    """The network whose correlations are the factors' share of the data's, shrunk by the ridge.
-
-    ``slopes`` are the ``Network.level_slopes`` of independent amounts.
-    """
-    sd, correlation = complete_covariance(moments, slopes, True)
+def fit_factors(
+    moments: Moments, sd: Floats, correlation: Floats, ridge: float, start: Network | None
+) -> Network:
+    """The network whose correlations are the factors' share of the data's, shrunk by the ridge."""
     if start is not None and start.correlation.left.size:
         directions = start.correlation.left
     else:

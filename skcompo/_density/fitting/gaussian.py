@@ -44,6 +44,10 @@ class Moments:
     fourth_moments: Floats | None = None
     extra_variances: Floats | float = 0.0
 
+    def without_matrices(self) -> Self:
+        """All that the next E-step needs, so that the memory of the rest is free for its own."""
+        return replace(self, covariance=np.zeros((0, 0)), fourth_moments=None)
+
     @cached_property
     def pair_noise(self) -> Floats:
         """The SD of each pair's correlation if it has no link, in units of ``1 / sqrt(n_rows)``.

@@ -28,7 +28,6 @@ _MOST_PASSES = 1000
 class LassoSolution(NamedTuple):
     precision: Floats  # With exact zeros.
     covariance: Floats  # Its inverse.
-    linked: Integers  # The parts that have an edge.
     converged: bool
 
 
@@ -60,18 +59,17 @@ def solve_lasso(
     # Parts are connected in the solution exactly if a chain of pairs above the penalty joins them.
     above = sparse.csr_array(np.abs(correlation) > penalties)
     component = connected_components(above, connection="strong")[1]
-    has_pairs = np.bincount(component) > 1
-    for label in np.flatnonzero(has_pairs):
+    for label in np.flatnonzero(np.bincount(component) > 1):
         parts = order[component[order] == label]
         pairs = parts[:, None] * n_parts + parts
         own_start = None if start is None else (start[0].take(pairs), start[1].take(pairs))
-        own_precision, own_covariance, is_solved = _solve_component(
+        solution = _solve_component(
             correlation.take(pairs), penalties.take(pairs), own_start, tol, max_iter
         )
-        precision.put(pairs, own_precision)
-        covariance.put(pairs, own_covariance)
-        converged &= is_solved
-    return LassoSolution(precision, covariance, np.flatnonzero(has_pairs[component]), converged)
+        precision.put(pairs, solution.precision)
+        covariance.put(pairs, solution.covariance)
+        converged &= solution.converged
+    return LassoSolution(precision, covariance, converged)
 
 
 def _solve_component(
@@ -80,7 +78,7 @@ def _solve_component(
     start: tuple[Floats, Floats] | None,
     tol: float,
     max_iter: int,
-) -> tuple[Floats, Floats, bool]:
+) -> LassoSolution:
     # The sweeps keep the covariance positive definite and within the penalties of the correlations,
     # provided that it starts so.
     if start is not None:
@@ -98,10 +96,10 @@ def _solve_component(
         precision = regressions * (-diagonal[:, None] / 2)
         precision = precision + precision.T + np.diag(diagonal)
         if (factor := cholesky(precision)) is not None:
-            return precision, invert_factored(factor), change <= tol
+            return LassoSolution(precision, invert_factored(factor), change <= tol)
         # Under a very weak penalty, a small error in the covariance is a large one in its inverse.
         tol, max_iter = tol / 100, max_iter - n_sweeps
-    return np.eye(len(correlation)), np.eye(len(correlation)), False
+    return LassoSolution(np.eye(len(correlation)), np.eye(len(correlation)), False)
 
 
 @kernel(REORDERED)

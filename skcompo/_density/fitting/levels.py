@@ -6,7 +6,7 @@ ratios, and what remains of its variance is added to the covariance.
 
 import numpy as np
 
-from skcompo._density.family.structured import project
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.fixed_point import find_fixed_point
 from skcompo._density.fitting.gaussian import SMALLEST_VARIANCE, Moments
 from skcompo._utils.typing import Floats
@@ -38,8 +38,10 @@ def complete_covariance(
     """The SDs and correlations of the amounts, given ``Network.level_slopes``."""
     membership = moments.membership
     level_covariance = np.linalg.inv(membership.T @ slopes)
-    covariance = project(moments.covariance, membership, slopes @ level_covariance)
-    covariance += membership @ level_covariance @ membership.T
+    of_ratios = StructuredMatrix.of(moments.covariance).projected(
+        membership, slopes @ level_covariance
+    )
+    covariance = of_ratios.plus(membership @ level_covariance, membership).to_dense()
     completed = np.diag(covariance)
     variances = _apply_priors(moments, completed, is_penalised)
     # Rows of the prior add variance and no covariance.

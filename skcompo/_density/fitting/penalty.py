@@ -1,12 +1,13 @@
 """Choosing the penalty, and fitting the model of the amounts under it."""
 
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 from scipy.special import ndtri
 
 from skcompo._density.family.linalg import add_to_diagonal, cholesky, invert_positive
-from skcompo._density.family.structured import project
+from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.em import fit_model
 from skcompo._density.fitting.gaussian import has_couplings
 from skcompo._density.fitting.levels import complete_covariance
@@ -26,6 +27,8 @@ def fit_penalised(
         refuse_unpenalised(table)
     if alpha is None:
         alpha = choose_alpha(model, l1_ratio)
+    if model.state is not None:
+        model = replace(model, moments=model.moments.without_matrices())
     return fit_model(model, Penalty.of(alpha, l1_ratio), options), alpha
 
 
@@ -96,7 +99,11 @@ def _is_singular(model: AmountModel) -> bool:
     if not table.entries.are_exact:
         x = model.posterior().means
         covariance = x.T * table.row_shares @ x
-    covariance = project(covariance, membership, membership / membership.sum(axis=0))
+    covariance = (
+        StructuredMatrix.of(covariance)
+        .projected(membership, membership / membership.sum(axis=0))
+        .dense
+    )
     scale = np.diag(covariance).mean()
     shifted = add_to_diagonal(covariance + scale * membership @ membership.T, -1e-11 * scale)
     return len(table.weights) < table.n_parts or scale < 1e-24 or cholesky(shifted) is None

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skcompo._density.family.linalg import canonical_order, invert_positive
+from skcompo._density.family.linalg import canonical_order, invert_positive, submatrix
 from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.factors import fit_factors, is_wide
 from skcompo._density.fitting.fixed_point import find_fixed_point
@@ -74,18 +74,21 @@ def fit_network(
         slopes = starting_slopes(moments, guess, is_penalised, level_tol, max_iter)
         if penalty.ridge == np.inf:
             return Network.independent(moments.membership, complete_sd(moments, slopes))
-        if not (penalty.lasso or is_final) and is_wide(moments):
-            return fit_factors(moments, slopes, penalty.ridge, start)
+        if not penalty.lasso:
+            sd, correlation = complete_covariance(moments, slopes, is_penalised)
+            if is_wide(moments) and not is_final:
+                return fit_factors(moments, sd, correlation, penalty.ridge, start)
+            return _by_ridge(moments, sd, correlation, penalty.ridge)
         start = None
 
     def refit(slopes: Floats) -> Network:
         nonlocal start
         sd, correlation = complete_covariance(moments, slopes, is_penalised)
-        start = _shrink(moments, sd, correlation, penalty, start, tol, max_iter)
+        start = _by_lasso(moments, sd, correlation, penalty, start, tol, max_iter)
         return start
 
     network = refit(slopes)
-    if not (penalty.lasso and is_final):
+    if not is_final:
         return network
     # In these units, the slopes of independent parts are all 1.
     unit, membership = network.sd[:, None] ** -2, moments.membership
@@ -102,7 +105,16 @@ def fit_network(
     return replace(start, n_iter=n_iter, converged=converged and start.converged)
 
 
-def _shrink(
+def _by_ridge(moments: Moments, sd: Floats, correlation: Floats, ridge: float) -> Network:
+    fitted = _with_ridge(correlation, ridge)
+    precision = invert_positive(fitted)[0]
+    lost = np.vecdot(precision, fitted - correlation)
+    return Network(
+        moments.membership, sd, StructuredMatrix.of(precision), StructuredMatrix.of(fitted), lost
+    )
+
+
+def _by_lasso(
     moments: Moments,
     sd: Floats,
     correlation: Floats,
@@ -111,22 +123,40 @@ def _shrink(
     tol: float,
     max_iter: int,
 ) -> Network:
-    """Apply the penalty to the amounts' correlation matrix."""
-    kept = 1 / (1 + max(penalty.ridge, _NEGLIGIBLE_RIDGE))
-    fitted = correlation * kept
+    # A part with no correlation above its penalty has no edge. In a large table that is most parts.
+    penalties = moments.pair_noise * (penalty.lasso * penalty.pair_weights)
+    np.fill_diagonal(penalties, np.inf)
+    linked = np.flatnonzero((np.abs(correlation) > penalties).any(axis=1))
+    correlation, penalties = submatrix(correlation, linked), submatrix(penalties, linked)
+    # Descent goes part by part. A canonical order keeps it free of the order of the columns.
+    order = canonical_order(sd) if start is None else start.order
+    assert order is not None
+    warm = None
+    if start is not None:
+        warm = start.precision.among(linked), start.correlation.among(linked)
+    precision, fitted, converged = solve_lasso(
+        _with_ridge(correlation, penalty.ridge),
+        penalties / (1 + penalty.ridge),
+        np.argsort(np.argsort(order)[linked]),
+        warm,
+        tol,
+        max_iter,
+    )
+    lost = np.zeros(len(sd))
+    lost[linked] = np.vecdot(precision, fitted - correlation)
+    return Network(
+        moments.membership,
+        sd,
+        StructuredMatrix.within_identity(precision, linked, len(sd)),
+        StructuredMatrix.within_identity(fitted, linked, len(sd)),
+        lost,
+        order,
+        converged=converged,
+    )
+
+
+def _with_ridge(correlation: Floats, ridge: float) -> Floats:
+    """With the ridge added to the diagonal, and then scaled back to a diagonal of 1."""
+    fitted = correlation / (1 + max(ridge, _NEGLIGIBLE_RIDGE))
     np.fill_diagonal(fitted, 1)
-    order, linked, converged = None, None, True
-    if penalty.lasso:
-        # Descent goes part by part. A canonical order keeps it free of the order of the columns.
-        order = canonical_order(sd) if start is None else start.order
-        assert order is not None
-        penalties = moments.pair_noise * (penalty.lasso * kept * penalty.pair_weights)
-        warm = None if start is None else (start.precision.to_dense(), start.correlation.to_dense())
-        precision, fitted, linked, converged = solve_lasso(
-            fitted, penalties, order, warm, tol, max_iter
-        )
-    else:
-        precision = invert_positive(fitted)[0]
-    lost = np.vecdot(precision, np.subtract(fitted, correlation, out=correlation))
-    matrices = StructuredMatrix.of(precision, linked), StructuredMatrix.of(fitted, linked)
-    return Network(moments.membership, sd, *matrices, lost, order, 1, converged)
+    return fitted

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from skcompo._density.family.structured import StructuredMatrix, project
+from skcompo._density.family.structured import StructuredMatrix
 
 SIZE = 900
 
@@ -13,11 +13,12 @@ def example(n_linked, density=0.5):
     rng = np.random.default_rng(0)
     linked = np.sort(rng.choice(SIZE, n_linked, replace=False))
     half = sparse.random(n_linked, n_linked, density, random_state=0).toarray() / SIZE
-    core = np.diag(rng.uniform(1, 2, SIZE))
-    core[np.ix_(linked, linked)] += half + half.T
-    core[0, 0] = -3
+    block, added = half + half.T + np.eye(n_linked), np.append(-4, rng.random(SIZE - 1))
+    core = np.eye(SIZE)
+    core[np.ix_(linked, linked)] = block
+    matrix = StructuredMatrix.within_identity(block, linked, SIZE).plus_diagonal(added)
     factors = np.column_stack([np.eye(SIZE)[0] * 3, rng.normal(size=SIZE)])
-    return StructuredMatrix.of(core, linked).plus(factors, factors), core + factors @ factors.T
+    return matrix.plus(factors, factors), core + np.diag(added) + factors @ factors.T
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,8 @@ def test_it_multiplies_as_its_dense_form_does(n_linked, density):
     expected = projection @ scaled @ projection.T
     matrix = matrix.scaled(scales).projected(along, normals)
     assert_allclose(matrix.dense, expected, atol=1e-10)
-    assert_allclose(project(scaled, along, normals), expected, atol=1e-10)
+    parts = np.arange(0, SIZE, 7)
+    assert_allclose(matrix.among(parts), expected[np.ix_(parts, parts)], atol=1e-10)
     assert_allclose(matrix.diag, np.diag(expected), atol=1e-10)
     assert_allclose(matrix.times(rows), rows @ expected, atol=1e-9)
 

@@ -36,7 +36,7 @@ def test_the_lasso_meets_the_optimality_conditions_from_any_start(shape, scale):
     correlation, factors = correlations(*shape), np.linspace(0.7, 1.3, shape[1])
     penalties, other = scale * np.outer(factors, factors), solve(correlation, 0.2)
     for start in None, (other.precision, other.covariance):
-        precision, covariance, _, converged = solve(correlation, penalties, start)
+        precision, covariance, converged = solve(correlation, penalties, start)
         assert converged
         assert_allclose(precision @ covariance, np.eye(shape[1]), atol=1e-8)
         misfit, linked = covariance - correlation, np.triu(precision, 1) != 0

@@ -1,8 +1,9 @@
 """Integrals and moments of ``exp(a x + b x²)`` on an interval, for ``b`` of any sign.
 
 Every loop runs across integrals and has no branch or library call, so that it compiles to
-vector instructions. The columns live in one flat scratch array at constant offsets, which is
-how the compiler knows that they do not overlap.
+vector instructions. The loops are short, because the processor overlaps only short passes. The
+columns live in one flat scratch array at constant offsets, which is how the compiler knows that
+they do not overlap.
 """
 
 import math
@@ -20,10 +21,12 @@ from skcompo._utils.vector_math import exp, log, polynomial
 
 CHUNK = 256
 # Scratch columns, padded so that they fall into different cache sets.
-_OFFSETS = range(0, 28 * (CHUNK + 8), CHUNK + 8)
+_OFFSETS = range(0, 29 * (CHUNK + 8), CHUNK + 8)
 A, B, LOW, HIGH, PEAK, MASS, MEAN, VARIANCE, THIRD, FOURTH, HARD = _OFFSETS[:11]
 _SLOPE, _CURVE, _LENGTH, _WIDTH, _RISE, _LINEAR, _SQUARE, _START, _STEP = _OFFSETS[11:20]
-_SUM0, _SUM1, _SUM2, _SUM3, _SUM4, _VALUE, _WEIGHT, SCRATCH = _OFFSETS[20:]
+_SUM0, _SUM1, _SUM2, _SUM3, _SUM4, _INTEGRAND, _VALUE, _WEIGHT, SCRATCH = _OFFSETS[20:]
+# The closed form is done before quadrature starts, so the two share their columns.
+_NEAR, _FAR, _SIGNED_SD, _AT_NEAR, _AT_FAR, _NEAR_TAIL, _FAR_TAIL = _OFFSETS[11:18]
 
 # The closed form cancels on narrow intervals and far out in a tail (both in standard deviations).
 _NARROWEST, _FURTHEST = 0.5, 8.0
@@ -111,6 +114,30 @@ def integrate_chunk(w: Floats, hard: Integers, count: int) -> None:
 @kernel()
 def _closed_form(w: Floats, count: int) -> int:
     """A truncated normal, seen from its heavier end. Flags, and counts, where that fails."""
+    n_hard = _standardise(w, count)
+    _at_ends(w, count)
+    for i in range(count):
+        near, far, step = w[_NEAR + i], w[_FAR + i], w[_SIGNED_SD + i]
+        mass = (_ROOT_2PI - w[_NEAR_TAIL + i] if near < 0 else w[_NEAR_TAIL + i]) - w[_FAR_TAIL + i]
+        inverse = 1 / mass
+        at_near, at_far = w[_AT_NEAR + i] * inverse, w[_AT_FAR + i] * inverse
+        mean = at_near - at_far
+        w[MASS + i] = mass * abs(step)
+        w[MEAN + i] += step * (mean - max(near, 0.0))
+        # Integration by parts gives each central moment from the two before it.
+        near, far = near - mean, far - mean
+        second = 1 + near * at_near - far * at_far
+        third = near * near * at_near - far * far * at_far - mean * second
+        fourth = near * near * near * at_near - far * far * far * at_far - mean * third + 3 * second
+        w[VARIANCE + i] = second * step * step
+        w[THIRD + i] = third * step * step * step
+        w[FOURTH + i] = fourth * (step * step) * (step * step)
+    return n_hard
+
+
+@kernel(inline="always")
+def _standardise(w: Floats, count: int) -> int:
+    """Put both ends in standard units, with the heavier one NEAR. MEAN gets the mode."""
     n_hard = 0
     for i in range(count):
         a, b, low, high = w[A + i], w[B + i], w[LOW + i], w[HIGH + i]
@@ -123,33 +150,26 @@ def _closed_form(w: Floats, count: int) -> int:
         n_hard += is_hard
         w[HARD + i] = 1.0 if is_hard else 0.0
         # Beyond 24 standard deviations an end makes no difference.
-        near = -24.0 if is_hard | (near < -24.0) else near
-        far = 26.0 if is_hard | (far > 26.0) else far
-        inside = near < 0
-        top = 0.0 if inside else near
-        at_near, at_far = (
-            exp(0.5 * (top - near) * (top + near)),
-            exp(0.5 * (top - far) * (top + far)),
-        )
-        tail = at_near * _mills_ratio(abs(near))
-        mass = (_ROOT_2PI - tail if inside else tail) - at_far * _mills_ratio(far)
-        inverse = 1 / mass
-        at_near, at_far = at_near * inverse, at_far * inverse
-        mean = at_near - at_far
-        # Integration by parts gives each central moment from the two before it.
-        near, far = near - mean, far - mean
-        second = 1 + near * at_near - far * at_far
-        third = near * near * at_near - far * far * at_far - mean * second
-        fourth = near * near * near * at_near - far * far * far * at_far - mean * third + 3 * second
-        mode = a * sigma * sigma if inside else (high if flip else low)
-        step = -sigma if flip else sigma
-        w[PEAK + i] = mode * (a + b * mode)
-        w[MASS + i] = mass * sigma
-        w[MEAN + i] = mode + step * (mean - top)
-        w[VARIANCE + i] = second * step * step
-        w[THIRD + i] = third * step * step * step
-        w[FOURTH + i] = fourth * (step * step) * (step * step)
+        w[_NEAR + i] = -24.0 if is_hard | (near < -24.0) else near
+        w[_FAR + i] = 26.0 if is_hard | (far > 26.0) else far
+        mode = a * sigma * sigma if is_hard | (near < 0) else (high if flip else low)
+        w[PEAK + i], w[MEAN + i] = mode * (a + b * mode), mode
+        w[_SIGNED_SD + i] = -sigma if flip else sigma
     return n_hard
+
+
+@kernel(inline="always")
+def _at_ends(w: Floats, count: int) -> None:
+    """The integrand at each end, relative to the mode, and the mass of the tail beyond it."""
+    for i in range(count):
+        w[_AT_NEAR + i] = exp(-0.5 * min(w[_NEAR + i], 0.0) ** 2)
+    for i in range(count):
+        top = max(w[_NEAR + i], 0.0)
+        w[_AT_FAR + i] = exp(0.5 * (top - w[_FAR + i]) * (top + w[_FAR + i]))
+    for i in range(count):
+        w[_NEAR_TAIL + i] = w[_AT_NEAR + i] * _mills_ratio(abs(w[_NEAR + i]))
+    for i in range(count):
+        w[_FAR_TAIL + i] = w[_AT_FAR + i] * _mills_ratio(w[_FAR + i])
 
 
 @kernel()
@@ -212,9 +232,11 @@ def _add_piece(w: Floats, count: int) -> None:
     for node in range(len(_NODES)):
         t, weight = _NODES[node], _WEIGHTS[node]
         for j in range(count):
-            start, step = w[_START + j], w[_STEP + j]
-            exponent = start * w[_RISE + j] + t * (w[_LINEAR + j] + t * w[_SQUARE + j])
-            x, value = start + step * t, weight * abs(step) * exp(exponent)
+            at_start = w[_START + j] * w[_RISE + j]
+            w[_INTEGRAND + j] = exp(at_start + t * (w[_LINEAR + j] + t * w[_SQUARE + j]))
+        for j in range(count):
+            step = w[_STEP + j]
+            x, value = w[_START + j] + step * t, weight * abs(step) * w[_INTEGRAND + j]
             w[_SUM0 + j] += value
             w[_SUM1 + j] += value * x
             w[_SUM2 + j] += value * x * x

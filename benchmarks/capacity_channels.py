@@ -158,6 +158,17 @@ CHANNELS = {
     "direction of a sawtooth": Mixture([sign * (1.6 * cycles(13) - 0.8) for sign in (1, -1)], 0.45),
     "rate of random switching": Telegraph((0.03, 0.12, 0.3, 0.55), 0.28),
     "memory of the noise": Mixture(np.zeros((3, 1, 48)), [memory(r) for r in (-0.2, 0.3, 0.7)]),
+    "depth of a wave's swelling": Mixture(
+        [
+            ((1 + depth * sine(20)[::4, None]) * sine(4.3)[::3]).reshape(-1, len(T))
+            / np.sqrt(1 + depth**2 / 2)
+            for depth in (0, 0.45, 0.9)
+        ],
+        0.2,
+    ),
+    "size of the noise, late in the track": Mixture(
+        np.zeros((3, 1, 48)), [WALK + np.diag(np.where(T < 34, 0.1, v)) for v in (0.1, 0.5, 1.5)]
+    ),
     "two markers: delay of a pulse": Mixture(
         [
             [np.r_[bump(t, times=HALF), bump(t + delay, times=HALF)] for t in ONSETS[:24]]

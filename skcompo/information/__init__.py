@@ -7,6 +7,7 @@ from skcompo.information._decoder.views.columns import ColumnBasis, Logarithms
 from skcompo.information._decoder.views.defaults import default_views
 from skcompo.information._decoder.views.durations import DwellTimes
 from skcompo.information._decoder.views.dynamics import (
+    Envelopes,
     LaggedCovariances,
     MultiscaleStatistics,
     Spectrum,
@@ -30,6 +31,7 @@ __all__ = [
     "ColumnBasis",
     "ConfidenceInterval",
     "DwellTimes",
+    "Envelopes",
     "Estimate",
     "GaussianPerInput",
     "LaggedCovariances",

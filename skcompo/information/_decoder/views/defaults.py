@@ -6,6 +6,7 @@ from skcompo.information._decoder.expansion import MAX_FEATURES
 from skcompo.information._decoder.views.columns import ColumnBasis, Logarithms
 from skcompo.information._decoder.views.durations import DwellTimes
 from skcompo.information._decoder.views.dynamics import (
+    Envelopes,
     LaggedCovariances,
     MultiscaleStatistics,
     Spectrum,
@@ -48,6 +49,7 @@ def default_views() -> list[tuple[str, Any]]:
         ("short lags", LaggedCovariances(max_lag=4)),
         ("long lags", LaggedCovariances()),
         ("statistics", MultiscaleStatistics()),
+        ("envelopes", Envelopes()),
         ("dwell times", DwellTimes()),
         ("templates", ShiftedTemplates()),
     ]

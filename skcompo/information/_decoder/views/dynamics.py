@@ -15,6 +15,11 @@ from skcompo.information._decoder.views.base import TrackView
 _TAPERED_SHARE = 0.2
 # The spectrum of a longer track is averaged into this many bands.
 _MAX_FREQUENCIES = 128
+# However many markers there are, a spectrum keeps this many bands.
+_FEWEST_BANDS = 4
+# An envelope is noisy, so only its slow changes can be learnt: this many cosines, and this many
+# bands of its spectrum, down to a period of this many frames.
+_ENVELOPE_COSINES, _ENVELOPE_FREQUENCIES, _SHORTEST_ENVELOPE_PERIOD = 7, 24, 6
 # Keeps the covariances of a flat track finite.
 _LEAST_SCALE = 1e-6
 # The widest smoothing reaches over about this share of the track.
@@ -46,12 +51,42 @@ class Spectrum(TrackView):
         changes = np.diff(tracks, axis=1) * taper[:, None].astype(tracks.dtype)
         # Padding to twice the length keeps a peak from falling between two frequencies.
         amplitudes = np.abs(rfft(changes, next_fast_len(2 * n_times, real=True), axis=1))
-        n_bands = max(min(_MAX_FREQUENCIES, MAX_FEATURES // n_markers), 4)
-        if amplitudes.shape[1] > n_bands:
-            starts = np.arange(n_bands) * amplitudes.shape[1] // n_bands
-            amplitudes = np.sqrt(np.add.reduceat(amplitudes**2, starts, axis=1))
+        amplitudes = _merge_bands(amplitudes, min(_MAX_FREQUENCIES, MAX_FEATURES // n_markers))
         features = np.concatenate([tracks.mean(axis=1, keepdims=True), amplitudes], axis=1)
         return features.reshape(-1, n_cells).T
+
+
+class Envelopes(TrackView):
+    """A view of how the size of each marker's fluctuations changes over time.
+
+    An envelope is the square of a track's distance from its own mean, or of its change from frame
+    to frame. The features are each envelope's slow course, as a few cosines, and its amplitude
+    spectrum. They find noise that starts or stops, bursts of it, and waves that swell and fade.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> flicker = (-1.0) ** np.arange(24)
+    >>> fading, swelling = flicker * np.linspace(1, 0, 24), flicker * np.linspace(0, 1, 24)
+    >>> np.sign(Envelopes().fit_transform([fading, swelling])[:, 1])  # The first cosine.
+    array([ 1., -1.])
+    """
+
+    __module__ = "skcompo.information"
+
+    def transform(self, X: Table) -> Floats:
+        """The features of X (n_cells, n_times, n_markers), with a row for each cell."""
+        tracks = self._standard_tracks(X)
+        n_markers, n_times, n_cells = tracks.shape
+        n_bands = min(_ENVELOPE_FREQUENCIES, MAX_FEATURES // (4 * n_markers))
+        features = []
+        for fluctuations in (tracks - tracks.mean(axis=1, keepdims=True), np.diff(tracks, axis=1)):
+            envelopes, length = fluctuations**2, next_fast_len(2 * n_times, real=True)
+            means = envelopes.mean(axis=1, keepdims=True)
+            spectrum = rfft(envelopes - means, length, axis=1)
+            slow = spectrum[:, 1 : length // _SHORTEST_ENVELOPE_PERIOD + 1]
+            features += [means, slow.real[:, :_ENVELOPE_COSINES], _merge_bands(abs(slow), n_bands)]
+        return np.concatenate(features, axis=1).reshape(-1, n_cells).T
 
 
 class LaggedCovariances(TrackView):
@@ -127,6 +162,15 @@ class MultiscaleStatistics(TrackView):
             smooth = (before + after) / 4 + smooth / 2
             features += _statistics_of_differences(smooth)
         return np.reshape(features, (-1, n_cells)).T
+
+
+def _merge_bands(amplitudes: Floats, n_bands: int) -> Floats:
+    """Spectra of shape (n_markers, n_frequencies, n_cells), in at most about this many bands."""
+    n_bands = max(n_bands, _FEWEST_BANDS)
+    if amplitudes.shape[1] <= n_bands:
+        return amplitudes
+    starts = np.arange(n_bands) * amplitudes.shape[1] // n_bands
+    return np.sqrt(np.add.reduceat(amplitudes**2, starts, axis=1))
 
 
 def _statistics_of_differences(tracks: Floats) -> list[Floats]:

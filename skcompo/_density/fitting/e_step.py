@@ -12,6 +12,7 @@ from skcompo._density.fitting.acceleration import ScoreProducts
 from skcompo._density.fitting.gaussian import Moments
 from skcompo._density.fitting.likelihood import Boundaries, fit_boundaries
 from skcompo._density.fitting.model import AmountModel, Batch, EMState, anchor_weights
+from skcompo._density.observation.blocks import without_levels
 from skcompo._density.observation.entries import ObservedTable
 from skcompo._density.observation.evidence import log_evidence
 from skcompo._density.observation.posterior import (
@@ -126,11 +127,11 @@ def _update_batch(
 ) -> tuple[Batch, _BatchSums, float]:
     """One round of propagation. Also returns the batch's share of the log likelihood, if asked."""
     posterior = batch.about(coef, prior.level_weights, prior.membership)
-    result = propagate(posterior, prior, cavities.precisions, _SOLVER_STEPS)
+    result = propagate(posterior, prior, cavities, _SOLVER_STEPS)
     posterior, shares = result.posterior, batch.row_shares
     likelihood = float(shares @ log_evidence(result, prior, cavities)) if with_likelihood else 0.0
 
-    x = posterior.means - posterior.means @ anchors @ prior.membership.T
+    x = without_levels(posterior.means, anchors, prior.membership)
     scaled = x * np.sqrt(shares)[:, None]
     scatter = scaled.T @ scaled
     scaled *= x

@@ -15,6 +15,7 @@ from skcompo._density.observation.posterior import (
     propagate,
     shared_cavities,
     solve,
+    step_to_joint_means,
     typical_sites,
 )
 from skcompo._density.observation.row_groups import similar_rows
@@ -87,9 +88,8 @@ def log_evidence(result: Round, prior: Prior, cavities: Cavities) -> Floats:
 
 
 def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Inference:
-    posterior = Posterior.guess(
-        entries, typical_logs, prior.power, prior.level_weights, prior.membership
-    )
+    closure = prior.level_weights, prior.membership
+    posterior = Posterior.guess(entries, typical_logs, prior.power, *closure)
     n_rows, n_parts = typical_logs.shape
     rows, shared = np.arange(n_rows), prior.curvature.diag + 1e-12
     scores, unknown, finished = np.empty(n_rows), np.empty((n_rows, n_parts)), []
@@ -100,20 +100,25 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
             variances = np.mean(1 / (shared + posterior.site_precisions), axis=0)
             cavities = shared_cavities(prior, typical_sites(variances, shared))[0]
             shared = cavities.precisions
+        if n_rounds == 1:
+            slopes = prior.gradient(posterior.means)
+            step = step_to_joint_means(posterior, prior, cavities, slopes, _SOLVER_STEPS)[0]
+            posterior = posterior.expanded_at(posterior.means + step).closed(*closure)
         damping = 0.5 if n_rounds > _UNDAMPED_ROUNDS else 0.0
-        result = propagate(posterior, prior, cavities.precisions, _SOLVER_STEPS, damping)
+        result = propagate(posterior, prior, cavities, _SOLVER_STEPS, damping)
         before, posterior = posterior, result.posterior
         moves = np.abs(posterior.means - before.means) * np.sqrt(cavities.precisions)
         moves += np.abs(np.log(posterior.variances / before.variances)) * (entries.kinds[rows] > 0)
         done = (moves.max(axis=1) < _TOLERANCE) | (n_rounds == _MOST_ROUNDS)
-        posterior = posterior.closed(prior.level_weights, prior.membership)
         if done.any():
             scores[rows] = log_evidence(result, prior, cavities)
             unknown[rows] = cavities.precisions * posterior.variances
-            finished.append((rows[done], posterior.take(done)))
-            rows, posterior = rows[~done], posterior.take(~done)
-        if not len(rows):
+            finished.append((rows[done], posterior.take(done).closed(*closure)))
+        if done.all():
             break
+        # Until they converge, the entries' own means can be far outside a narrow density.
+        posterior = posterior.expanded_at(result.origins).take(~done).closed(*closure)
+        rows = rows[~done]
     order = np.argsort(np.concatenate([rows for rows, _ in finished]))
     posterior = Posterior.concatenate([each for _, each in finished]).take(order)
     scores += _row_constants(entries, prior.membership)

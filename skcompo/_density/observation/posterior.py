@@ -177,6 +177,11 @@ class Posterior:
         levels = inverse_box_cox(self.means @ level_weights, self.power)
         return self.add_to_offsets(levels if levels.shape[1] == 1 else levels @ membership.T)
 
+    def expanded_at(self, means: Floats) -> Self:
+        """The same sites, written about other means."""
+        slopes = self.site_slopes - self.site_precisions * (means - self.means)
+        return replace(self, means=means, site_slopes=slopes)
+
     def with_power(self, power: float) -> Self:
         """Roughly the same posterior of the amounts, as deviations under another power."""
         if power == self.power:
@@ -203,6 +208,8 @@ class Cavities(NamedTuple):
     precisions: Floats
     # The log volume of the joint posterior, less the log volumes of its margins.
     log_volume_ratio: Floats
+    # For a stack, each row's posterior covariance: shape (n_rows, n_parts, n_parts).
+    covariances: Floats | None = None
 
 
 def shared_cavities(prior: Prior, site_precisions: Floats) -> tuple[Cavities, StructuredMatrix]:
@@ -227,7 +234,7 @@ def own_cavities(prior: Prior, site_precisions: Floats) -> Cavities:
         covariance = np.linalg.inv(scaled) * scales
         log_det = np.linalg.slogdet(scaled)[1] + np.log(diagonal).sum(axis=1)
     precisions = np.vecdot(curvature, covariance) / np.einsum("...ii->...i", covariance)
-    return _cavities(prior, site_precisions, precisions, log_det)
+    return _cavities(prior, site_precisions, precisions, log_det)._replace(covariances=covariance)
 
 
 def _cavities(
@@ -260,7 +267,7 @@ class Round(NamedTuple):
 
 
 def propagate(
-    posterior: Posterior, prior: Prior, cavities: Floats, n_steps: int, damping: float = 0.0
+    posterior: Posterior, prior: Prior, cavities: Cavities, n_steps: int, damping: float = 0.0
 ) -> Round:
     """Update every site once.
 
@@ -269,10 +276,10 @@ def propagate(
     posterior : Posterior
         Of closed rows.
     prior : Prior
-    cavities : ndarray of shape (n_parts,) or (n_rows, n_parts)
-        The cavity precisions.
+    cavities : Cavities
     n_steps : int
         Conjugate-gradient steps towards the means that the prior and the old sites imply.
+        Cavities that come with each row's covariance need none.
     damping : float
         The share of each old site that is kept.
     """
@@ -280,17 +287,17 @@ def propagate(
     slopes = prior.gradient(x)
     level_curvature: Floats | float = 0.0
     if power:
-        level_gradient = _level_gradient(posterior, prior, cavities, slopes)
+        level_gradient = _level_gradient(posterior, prior, cavities.precisions, slopes)
         slopes += power * level_gradient @ weights.T
         # That gradient fades as the level moves, which matters for a part that dominates its block.
         level_curvature = 3 * power**2 * np.abs(level_gradient) @ (weights**2).T
-    step, change = solve(prior, posterior.site_precisions, slopes + posterior.site_slopes, n_steps)
+    step, change = step_to_joint_means(posterior, prior, cavities, slopes, n_steps)
     if power:
         rescaling = power * np.abs(step @ weights).max(axis=1, keepdims=True)
         length = _LARGEST_RESCALING / np.maximum(rescaling, _LARGEST_RESCALING)
         step, change = step * length, change * length
     origins, slopes = x + step, slopes - change
-    precisions = np.add(cavities, level_curvature, out=np.empty_like(x))
+    precisions = np.add(cavities.precisions, level_curvature, out=np.empty_like(x))
     # What the solver left undone would move a mean by the cavity's variance, which includes the
     # level's. Under a narrow prior that overshoots, so it is scaled down to a Jacobi step.
     sites = posterior.site_precisions
@@ -309,7 +316,7 @@ def propagate(
     site_precisions = typical_sites(variances, precisions)
     site_slopes = precisions * (means - origins) - slopes
     if power:
-        log_integrals += np.log1p(level_curvature / (cavities + site_precisions)) / 2
+        log_integrals += np.log1p(level_curvature / (cavities.precisions + site_precisions)) / 2
     updated = replace(
         posterior,
         means=means,
@@ -318,6 +325,17 @@ def propagate(
         site_slopes=site_slopes,
     )
     return Round(updated, origins, log_integrals)
+
+
+def step_to_joint_means(
+    posterior: Posterior, prior: Prior, cavities: Cavities, slopes: Floats, n_steps: int
+) -> tuple[Floats, Floats]:
+    """As ``solve``, towards the means of prior x sites. ``slopes`` is the prior's gradient."""
+    right = slopes + posterior.site_slopes
+    if cavities.covariances is None:
+        return solve(prior, posterior.site_precisions, right, n_steps)
+    step = np.vecdot(cavities.covariances, right[:, None])
+    return step, prior.curvature.times(step)
 
 
 def _level_gradient(

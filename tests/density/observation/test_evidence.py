@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
 from scipy.special import gammaln, softmax
-from scipy.stats import multivariate_normal
+from scipy.stats import multinomial, multivariate_normal
 from sklearn.model_selection import cross_val_predict, cross_val_score
 
 from benchmarks import studies
@@ -182,3 +182,19 @@ def test_shallow_rows_beside_a_narrow_density_upset_neither_fit_nor_score(power)
     assert np.median(draws.std(axis=0) / typical) == pytest.approx(0.005, rel=0.1)
     expected = references.count_scores(counts[:20], draws)
     assert_allclose(model.score_samples(counts[:20]), expected, atol=0.15)
+
+
+@pytest.mark.parametrize("power", [0, 1 / 64, 1 / 8, 1])
+@pytest.mark.parametrize("n_parts", [4, 14])
+def test_shallow_rows_are_multinomial_under_a_narrow_density(n_parts, power):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(n_parts))
+    amounts = shares * rng.lognormal(0, 1e-3, (60, n_parts))
+    model = CompositionalMaxEnt(power=power) if power else LogitNormalCompositional()
+    model.fit(rng.multinomial(10**9, amounts / amounts.sum(axis=1, keepdims=True)))
+    depths = np.repeat([1, 3, 30, 1000], 5)
+    rows = rng.multinomial(depths, shares)
+    expected = (
+        multinomial.logpmf(rows, depths, shares) + gammaln(depths + n_parts) - gammaln(depths + 1)
+    )
+    assert_allclose(model.score_samples(rows), expected, atol=0.1)

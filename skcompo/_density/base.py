@@ -20,9 +20,9 @@ from skcompo._density.fitting.gaussian import Network, has_couplings
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.penalty import fit_penalised
 from skcompo._density.network_problem import NetworkProblem
-from skcompo._density.observation.entries import COUNT, EXACT, MISSING, ObservedTable
+from skcompo._density.observation.blocks import close_blocks, without_levels
+from skcompo._density.observation.entries import COUNT, MISSING, ObservedTable
 from skcompo._density.observation.evidence import Inference, infer
-from skcompo._density.observation.measurement import LIMIT_FRACTION
 from skcompo._density.observation.posterior import Prior, inverse_box_cox
 from skcompo._density.reading import (
     UserTable,
@@ -38,7 +38,6 @@ from skcompo._utils.blas import one_blas_thread
 from skcompo._utils.fitting import all_or_nothing, make_generator
 from skcompo._utils.labels import as_objects
 from skcompo._utils.storage import Stored
-from skcompo._utils.tables import row_label
 from skcompo._utils.typing import Floats, Seed, Table
 
 
@@ -153,9 +152,8 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
                 logs[rows] = inverse_box_cox(
                     self._infer(observed.take(rows)).deviations, prior.power
                 )
-            x = _closed_deviations(logs, prior) - mean
             membership, weights = prior.membership, prior.level_weights
-            x -= x @ weights @ membership.T
+            x = without_levels(_closed_deviations(logs, prior) - mean, weights, membership)
             # Any variance of the levels makes the matrix invertible, and closed rows do not see it.
             covariance = StructuredMatrix.of(covariance).projected(membership, weights).to_dense()
             covariance += np.diag(covariance).mean() * membership @ membership.T
@@ -203,7 +201,7 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
             shares = self._sample(n_samples, rng)
             if terms is not None or membership.shape[1] > 1:
                 shares *= 1 if terms is None else softmax(self._effects(terms), axis=1)
-                shares /= shares @ membership @ membership.T
+                shares = close_blocks(shares, membership)
         if depths is None:
             return shares
         counts = np.empty(shares.shape, dtype=np.int64)
@@ -273,8 +271,7 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
     ) -> tuple[UserTable, ObservedTable]:
         check_is_fitted(self)
         table = read_table(self, X, reset=False, sample_weight=sample_weight)
-        reader = self._reader
-        return table, table.observed(reader, 0.0 if reader.scores_exactly else LIMIT_FRACTION)
+        return table, table.observed(self._reader, exactly=self._reader.scores_exactly)
 
     def _fit_amounts(self, table: ObservedTable) -> AmountModel:
         """Fit the model of the amounts, and set ``alpha_``."""
@@ -316,31 +313,6 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
 
     def _score_uncertain(self, table: ObservedTable) -> Floats:
         return self._infer(table).scores - self._log_normaliser()
-
-    def _fill(self, X: Table) -> Floats:
-        """The amounts of a table, with each zero and each gap at its posterior mean."""
-        table, observed = self._read_new_table(X)
-        filled, membership = table.amounts.copy(), observed.membership
-        rows = np.flatnonzero(~(filled > 0).all(axis=1))
-        if not len(rows):
-            return filled
-        amounts, observed = filled[rows], observed.take(rows)
-        if (empty := (amounts > 0) @ membership == 0).any():
-            row, block = np.argwhere(empty)[0]
-            raise ValueError(
-                f"Row {row_label(X, rows[row])!r} has nothing in block "
-                f"{self._reader.block_labels[block]!r} to set the scale of what is filled in. "
-                "Drop the row."
-            )
-        # Measurements were closed, and go back to the row's own unit. Counts never left theirs.
-        is_exact = observed.entries.kinds == EXACT
-        closed = observed.entries.values * is_exact @ membership
-        units = np.where(is_exact, amounts, 0) @ membership / np.maximum(closed, 1e-300)
-        expected = np.exp(self._infer(observed).log_amounts) * (
-            np.where(closed > 0, units, 1) @ membership.T
-        )
-        filled[rows] = np.where(amounts > 0, amounts, expected)
-        return filled
 
     def _share_measurements(self, X: Table, sample_weight: ArrayLike | None) -> None:
         """Read new rows by what this larger table shows, as other densities fitted to it will."""
@@ -421,4 +393,4 @@ def _mean_shares(model: AmountModel) -> Floats:
     amounts = entries.values * (entries.kinds <= COUNT)
     if (gaps := entries.kinds == MISSING).any():
         amounts[gaps] = np.exp(model.posterior().log_amounts()[gaps])
-    return observed.row_shares @ (amounts / (amounts @ observed.membership @ observed.membership.T))
+    return observed.row_shares @ close_blocks(amounts, observed.membership)

@@ -1,5 +1,6 @@
 """Classifying compositions by Bayes' rule, with one density for each class."""
 
+from itertools import product
 from numbers import Real
 from typing import Any, Self
 
@@ -10,9 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_is_fitted,
-)
+from sklearn.utils.validation import check_is_fitted
 
 from skcompo._density.base import CompositionalDensity
 from skcompo._density.imputer import DensityImputer
@@ -126,6 +125,7 @@ class DensityClassifier(Stored, CheckedAccuracy, BaseEstimator):
                 else None
                 for code, label in enumerate(self.classes_.tolist())
             ]
+            _refuse_unshared_categories(self._densities, self.classes_.tolist())
             _read_alike([each for each in self._densities if each is not None], table, weights)
             self.estimators_ = [
                 make_pipeline(*transformers, fitted)
@@ -275,6 +275,25 @@ def _share_zero_replacement(search: Any, table: Table, weights: Floats | None) -
             counted = shares if weights is None else shares[weights > 0]
             shared = learn_replacement(counted, step.replacement, column_labels(table))
             search.set_params(**{f"{key}__replacement": shared})
+
+
+def _refuse_unshared_categories(densities: list[Any], classes: list[Any]) -> None:
+    """A class's density cannot score the rows of a category that it never saw."""
+    own = {
+        label: density._reader.covariates
+        for label, density in zip(classes, densities, strict=True)
+        if isinstance(density, CompositionalDensity)
+    }
+    for (label, covariates), others in product(own.items(), own.values()):
+        for mine, theirs in zip(covariates, others, strict=True):
+            if mine.categories is None or theirs.categories is None:
+                continue
+            if unseen := [each for each in theirs.categories if each not in list(mine.categories)]:
+                raise ValueError(
+                    f"Class {label!r} has no row in which covariate {mine.label!r} is "
+                    f"{unseen[0]!r}, so its effect there is unknown. Merge that category with "
+                    "another, or drop its rows."
+                )
 
 
 def _read_alike(models: list[Any], table: Table, weights: Floats | None) -> None:

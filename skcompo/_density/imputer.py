@@ -10,12 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcompo._density.base import CompositionalDensity
 from skcompo._density.logit_normal import LogitNormalCompositional
+from skcompo._density.observation.entries import EXACT
 from skcompo._utils.amounts import input_names, part_columns
 from skcompo._utils.blas import one_blas_thread
 from skcompo._utils.fitting import all_or_nothing
 from skcompo._utils.storage import Stored
-from skcompo._utils.tables import as_table, match_columns, with_columns
-from skcompo._utils.typing import Table
+from skcompo._utils.tables import as_table, match_columns, row_label, with_columns
+from skcompo._utils.typing import Floats, Table
 
 
 class DensityImputer(Stored, TransformerMixin, BaseEstimator):
@@ -105,7 +106,7 @@ class DensityImputer(Stored, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         X = as_table(X)
         with one_blas_thread():
-            filled = self.estimator_._fill(X)
+            filled = _fill(self.estimator_, X)
         columns = part_columns(self.estimator_)
         return filled if columns is None else with_columns(X, columns, filled)
 
@@ -127,3 +128,28 @@ class DensityImputer(Stored, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+def _fill(density: CompositionalDensity, X: Table) -> Floats:
+    """The amounts of a table, with each zero and each gap at its posterior mean."""
+    table, observed = density._read_new_table(X)
+    filled, membership = table.amounts.copy(), observed.membership
+    rows = np.flatnonzero(~(filled > 0).all(axis=1))
+    if not len(rows):
+        return filled
+    amounts, observed = filled[rows], observed.take(rows)
+    if (empty := (amounts > 0) @ membership == 0).any():
+        row, block = np.argwhere(empty)[0]
+        raise ValueError(
+            f"Row {row_label(X, rows[row])!r} has nothing in block "
+            f"{density._reader.block_labels[block]!r} to set the scale of what is filled in. "
+            "Drop the row."
+        )
+    # Measurements were closed, and go back to the row's own unit. Counts never left theirs.
+    is_exact = observed.entries.kinds == EXACT
+    closed = observed.entries.values * is_exact @ membership
+    units = np.where(is_exact, amounts, 0) @ membership / np.maximum(closed, 1e-300)
+    units = np.where(closed > 0, units, 1) @ membership.T
+    expected = np.exp(density._infer(observed).log_amounts) * units
+    filled[rows] = np.where(amounts > 0, amounts, expected)
+    return filled

@@ -12,6 +12,7 @@ from skcompo._density.docstrings import SHARED_DOCS
 from skcompo._density.family.exponent import interactions_of
 from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.model import AmountModel
+from skcompo._density.observation.blocks import even_weights, without_levels
 from skcompo._density.observation.entries import Entries, ObservedTable
 from skcompo._density.observation.posterior import Prior
 from skcompo._density.reading import UserTable
@@ -93,7 +94,7 @@ class LogitNormalCompositional(CompositionalDensity):
 
     def _fit_density(self, table: UserTable, model: AmountModel) -> bool:
         network, weights, membership = model.network, model.level_weights, model.table.membership
-        self.location_ = model.coef[0] - membership @ (model.coef[0] @ weights)
+        self.location_ = without_levels(model.coef[0], weights, membership)
         self.covariance_ = network.ratio_covariance(weights).dense
         self._precision, self._log_constant = (
             network.ratio_precision().dense,
@@ -121,7 +122,7 @@ class LogitNormalCompositional(CompositionalDensity):
     def _prior(self) -> Prior:
         membership, slope = self._reader.membership, np.zeros_like(self.location_)
         precision = StructuredMatrix.of(self._precision)
-        return Prior(0.0, membership, membership / membership.sum(axis=0), precision, slope)
+        return Prior(0.0, membership, even_weights(membership), precision, slope)
 
     def _log_normaliser(self) -> float:
         return self._log_constant

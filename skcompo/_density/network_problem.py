@@ -19,6 +19,7 @@ from skcompo._density.uncertainty.edges import (
     fit_unshrunk,
 )
 from skcompo._density.uncertainty.effects import effect_errors, log_fold_changes
+from skcompo._density.uncertainty.units import summing_matrix
 from skcompo._utils.typing import Floats, Integers
 
 # Resamples are solved no more finely than this, which is still far below their own noise.
@@ -112,6 +113,5 @@ class NetworkProblem:
 
     def fixed_by_terms(self, units: Integers) -> Integers:
         """The units whose own mean the covariates fit exactly, which leaves no residual."""
-        totals = np.zeros((units.max() + 1, self.table.design.shape[1]))
-        np.add.at(totals, units, self.table.design)
+        totals = summing_matrix(units) @ self.table.design
         return np.flatnonzero(np.vecdot(totals, totals) > 0.999 * len(units) * np.bincount(units))

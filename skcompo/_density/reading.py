@@ -72,9 +72,7 @@ class TableReader:
         return np.eye(len(self.block_labels))[self.block_of_part]
 
     def entries(self, amounts: Floats, limit_fraction: float) -> Entries:
-        """What each entry says. A ``limit_fraction`` of 0 takes every row as exact."""
-        if not limit_fraction:
-            return Entries.exact(close_rows(amounts))
+        """What each entry says. ``limit_fraction`` sets the automatic limits of zeros."""
         if len(self.measurements) == 1:
             return read_entries(amounts, self.measurements[0], limit_fraction)
         entries = Entries.exact(np.empty_like(amounts))
@@ -94,12 +92,15 @@ class UserTable:
     covariate_columns: Table
 
     def observed(
-        self, reader: TableReader, limit_fraction: float = LIMIT_FRACTION
+        self, reader: TableReader, limit_fraction: float = LIMIT_FRACTION, *, exactly: bool = False
     ) -> ObservedTable:
-        """With the rows of weight 0 left out."""
+        """With the rows of weight 0 left out. ``exactly`` takes even a zero as an exact share."""
         terms = encode_covariates(reader.covariates, self.covariate_columns, self.weights)
         rows = slice(None) if self.weights.all() else self.weights > 0
-        entries = reader.entries(self.amounts[rows], limit_fraction)
+        if exactly:
+            entries = Entries.exact(close_rows(self.amounts[rows]))
+        else:
+            entries = reader.entries(self.amounts[rows], limit_fraction)
         return ObservedTable(entries, self.weights[rows], terms[rows], reader.membership)
 
     def counted_amounts(self) -> Floats:
@@ -156,6 +157,13 @@ def learn_reader(density: Any, table: UserTable, counts: bool | None) -> TableRe
     labels = [all_labels[at] for at in density._covariate_columns]
     covariates = learn_covariates(table.covariate_columns, labels, table.weights) if labels else []
     return TableReader(block_labels, block_of_part, measurements, covariates)
+
+
+def block_membership(density: Any) -> Floats:
+    """Of a fitted density: 1 where a part is in a block, and 0 elsewhere."""
+    if getattr(density, "blocks", None) is None:
+        return np.ones((len(density.mean_), 1))
+    return density._reader.membership
 
 
 def read_new_covariates(covariates: list[Covariate], given: Table) -> Floats:

@@ -118,7 +118,10 @@ class _Lookup:
         elif self.numbers_are_labels:
             cure = "These labels are numbers, so a number is a label, not a position."
         else:
-            cure = f"Give a label, or a position below {self.n_columns}. {KEEPING_LABELS}"
+            cure = (
+                f"Give a label, or a position below {self.n_columns}. If an earlier step of a "
+                "Pipeline drops that column, leave it out here."
+            )
         shown = ", ".join(map(show_label, self.labels[:5])) + ", ..." * (len(self.labels) > 5)
         raise ValueError(
             f"{self.what} holds {show_label(item)}, which is no column of X"

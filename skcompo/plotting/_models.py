@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from skcompo._density.observation.blocks import close_blocks
 from skcompo._density.observation.counts import are_whole
-from skcompo._density.reading import read_table
+from skcompo._density.reading import block_membership, read_table
 from skcompo._utils.pipelines import split_steps
 from skcompo._utils.tables import take_rows
 from skcompo._utils.typing import Floats, Integers, Seed, Table
@@ -20,13 +21,6 @@ def fitted_channel(model: Any) -> tuple[Any, Integers]:
     if not hasattr(channel, "pcd_"):
         raise TypeError(f"Expected a fitted ChannelCapacity; got {type(channel).__name__}.")
     return channel, channel.dose_order_
-
-
-def block_membership(density: Any) -> Floats:
-    """1 where a part is in a block, and 0 elsewhere: shape (n_parts, n_blocks)."""
-    if getattr(density, "blocks", None) is None:
-        return np.ones((len(density.mean_), 1))
-    return density._reader.membership
 
 
 def modelled_table(model: Any, X: Table) -> tuple[Floats, dict[str, Any]]:
@@ -52,7 +46,7 @@ def modelled_table(model: Any, X: Table) -> tuple[Floats, dict[str, Any]]:
         like["depth"] = totals[rows]
     if table.covariate_columns is not None:
         like["covariates"] = take_rows(table.covariate_columns, rows)
-    return table.amounts[rows] / (totals[rows] @ membership.T), like
+    return close_blocks(table.amounts[rows], membership), like
 
 
 def draw_like(density: Any, like: dict[str, Any], n_draws: int, random_state: Seed) -> Floats:
@@ -61,8 +55,7 @@ def draw_like(density: Any, like: dict[str, Any], n_draws: int, random_state: Se
     rows = np.linspace(0, n_rows, n_draws, endpoint=False).astype(int)
     given = {name: take_rows(table, rows) for name, table in like.items()}
     draws = density.sample(n_draws, random_state=random_state, **given)
-    membership = block_membership(density)
-    return draws / (draws @ membership @ membership.T)
+    return close_blocks(draws, block_membership(density))
 
 
 def score_shares(density: Any, shares: Floats) -> Floats:

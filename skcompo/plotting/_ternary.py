@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_scalar
 
+from skcompo._density.reading import block_membership
 from skcompo._utils.columns import find_each
 from skcompo._utils.extras import import_extra
 from skcompo._utils.pipelines import fitted_density
 from skcompo._utils.typing import Floats, Seed, Table
-from skcompo.plotting._models import block_membership, draw_like, modelled_table, score_shares
+from skcompo.plotting._models import draw_like, modelled_table, score_shares
 from skcompo.plotting._style import AS_TEXT, Axes, add_colorbar, as_texts, base_font, ensure_axes
 
 _DIVISIONS = 60

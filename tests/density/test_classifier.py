@@ -159,3 +159,11 @@ def test_too_many_sparse_parts_are_refused_before_they_are_made_dense():
     finally:
         tracemalloc.stop()
     assert peak < 2000 * 50_000 * 8 / 10
+
+
+def test_a_category_that_one_class_lacks_is_named():
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(60, 4))).add_prefix("x")
+    table["site"] = ["a", "b"] * 15 + ["a", "b", "c"] * 10
+    model = DensityClassifier(LogitNormalCompositional(covariates=["site"]))
+    with pytest.raises(ValueError, match=r"Class 'clay' has no row .* 'site' is 'c'"):
+        model.fit(table, ["clay"] * 30 + ["sand"] * 30)

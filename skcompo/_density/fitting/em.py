@@ -15,6 +15,7 @@ from skcompo._density.fitting.e_step import Expectations, e_step
 from skcompo._density.fitting.gaussian import Network
 from skcompo._density.fitting.model import AmountModel, EMState, SolverOptions
 from skcompo._density.fitting.precision import Penalty, fit_network
+from skcompo._density.observation.blocks import without_levels
 from skcompo._density.observation.posterior import box_cox, inverse_box_cox
 from skcompo._utils.parallel import count_progress
 from skcompo._utils.typing import Floats
@@ -93,7 +94,7 @@ def _m_step(
 
     strengths = _acceleration_strengths(moments.unknown, power * sd)
     extra, gains = newton_extra(steps, expected.products, strengths, state.extra_step, state.gains)
-    step += _without_levels(gains * extra[:-1] * sd, expected.anchors, membership)
+    step += without_levels(gains * extra[:-1] * sd, expected.anchors, membership)
     network = network.with_sd(network.sd * np.exp(gains * extra[-1] / np.sqrt(2)))
     if power:  # From deviations to logarithms. No step takes away more than half of an amount.
         step = inverse_box_cox(np.maximum(step, -0.5 / power), power)
@@ -144,13 +145,8 @@ def _coefficient_step(
     weights = np.outer(prior_rows, expected.moments.unknown / table.n_rows)
     to_prior = -model.coef
     to_prior[0] += state.prior_means
-    to_prior = _without_levels(to_prior, *levels)
+    to_prior = without_levels(to_prior, *levels)
     to_prior[1:] = np.sign(to_prior[1:]) * box_cox(np.abs(to_prior[1:]), power)
-    step = _without_levels((expected.regression + weights * to_prior) / (1 + weights), *levels)
+    step = without_levels((expected.regression + weights * to_prior) / (1 + weights), *levels)
     distances = box_cox(np.minimum(to_prior[0], 5 * model.network.sd), power)
     return step, weights[0] * distances**2
-
-
-def _without_levels(coef: Floats, weights: Floats, membership: Floats) -> Floats:
-    """A shift that a block's parts share is only a change of level."""
-    return coef - coef @ weights @ membership.T

@@ -14,6 +14,7 @@ from skcompo._density.fitting.levels import complete_covariance
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.precision import Penalty
 from skcompo._density.fitting.start import start_model
+from skcompo._density.observation.blocks import even_weights
 from skcompo._density.observation.entries import ObservedTable
 from skcompo._utils.typing import Floats
 
@@ -100,9 +101,7 @@ def _is_singular(model: AmountModel) -> bool:
         x = model.posterior().means
         covariance = x.T * table.row_shares @ x
     covariance = (
-        StructuredMatrix.of(covariance)
-        .projected(membership, membership / membership.sum(axis=0))
-        .dense
+        StructuredMatrix.of(covariance).projected(membership, even_weights(membership)).dense
     )
     scale = np.diag(covariance).mean()
     shifted = add_to_diagonal(covariance + scale * membership @ membership.T, -1e-11 * scale)

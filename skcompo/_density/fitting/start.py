@@ -17,6 +17,7 @@ from skcompo._density.fitting.model import (
 )
 from skcompo._density.fitting.precision import INDEPENDENT, fit_network
 from skcompo._density.fitting.scatter import covariance_of
+from skcompo._density.observation.blocks import close_blocks, even_weights, without_levels
 from skcompo._density.observation.entries import MISSING, ObservedTable
 from skcompo._density.observation.posterior import (
     TYPICAL_VARIANCE,
@@ -158,8 +159,7 @@ def _exact_deviations(
     projector = design.T * table.row_shares
     coef = np.zeros((len(projector), table.n_parts))
     if not power or len(coef) > 1:
-        logs = np.log(shares)
-        logs -= logs @ (membership / membership.sum(axis=0)) @ membership.T
+        logs = without_levels(np.log(shares), even_weights(membership), membership)
         coef = projector @ logs
         if not power:
             logs -= design @ coef
@@ -168,8 +168,7 @@ def _exact_deviations(
     # Under a power, the effects on the logarithms are a start for those on the deviations.
     for _ in range(options.max_iter):
         adjusted = powered if len(coef) == 1 else powered / np.exp(power * design[:, 1:] @ coef[1:])
-        totals = adjusted @ membership
-        deviations = adjusted / (totals if totals.shape[1] == 1 else totals @ membership.T)
+        deviations = close_blocks(adjusted, membership)
         mean = np.maximum(table.row_shares @ deviations, 1e-300)
         deviations -= mean
         deviations /= power * mean
@@ -184,7 +183,7 @@ def _exact_moments(table: ObservedTable, deviations: Floats, for_lasso: bool) ->
     """The deviations are overwritten."""
     fourth, membership, values = None, table.membership, table.entries.values
     if for_lasso:
-        deviations -= deviations @ (membership / membership.sum(axis=0)) @ membership.T
+        deviations = without_levels(deviations, even_weights(membership), membership)
         squares = deviations**2 * np.sqrt(table.row_shares)[:, None]
         fourth = squares.T @ squares
     covariance = covariance_of(deviations, table.row_shares) * table.residual_inflation

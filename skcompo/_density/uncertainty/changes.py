@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from skcompo._density.fitting.model import AmountModel
 from skcompo._density.uncertainty.edges import find_residuals, rescaling
+from skcompo._density.uncertainty.units import summing_matrix
 from skcompo._utils.typing import Floats, Integers
 
 # Fisher's transform is infinite at 1, which a correlation among a few rows can reach.
@@ -68,11 +68,11 @@ class Departures:
         -------
         departures, precisions : ndarray of shape (..., n_pairs)
         """
-        products, expected, revealed = (_sums(clusters, a) for a in self._by_row(first, second))
+        by_cluster = summing_matrix(clusters)
+        products, expected, revealed = (by_cluster @ a for a in self._by_row(first, second))
         n_rows = (members @ np.bincount(clusters))[..., None]
         squares, variances = (
-            members @ _sums(clusters, of_parts)
-            for of_parts in (self.residuals**2, self.information)
+            members @ (by_cluster @ of_parts) for of_parts in (self.residuals**2, self.information)
         )
         scales = rescaling(squares / n_rows, variances / n_rows, n_rows)
         scale = scales[..., first] * scales[..., second]
@@ -100,10 +100,6 @@ class Departures:
         products = self.residuals[:, first] * self.residuals[:, second]
         revealed = self.information[:, first] * self.information[:, second]
         expected = revealed * self.expected[:, first, second][self.conditions]
-        shared = _sums(self.batches, products - expected) / _sums(self.batches, revealed)
+        by_batch = summing_matrix(self.batches)
+        shared = (by_batch @ (products - expected)) / (by_batch @ revealed)
         return products, expected + revealed * shared[self.batches], revealed
-
-
-def _sums(codes: Integers, values: Floats) -> Floats:
-    """Of the rows that have each code."""
-    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values

@@ -5,10 +5,11 @@ about which most parts gather, which is 0 if most parts do not respond.
 """
 
 import numpy as np
-from scipy import sparse
 
 from skcompo._density.family.linalg import add_to_diagonal
 from skcompo._density.fitting.model import AmountModel
+from skcompo._density.observation.blocks import even_weights, without_levels
+from skcompo._density.uncertainty.units import summing_matrix
 from skcompo._utils.typing import Floats, Integers
 
 # In standard errors. A part counts towards the typical effect if it is about this close to it.
@@ -41,15 +42,15 @@ def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
     table, posterior = model.table, model.posterior()
     design, x, sites = table.design, posterior.means, posterior.site_precisions
     membership = table.membership
-    even = membership / membership.sum(axis=0)
+    even = even_weights(membership)
     variances = model.network.ratio_covariance(even).diag
-    x = x - x @ even @ membership.T
+    x = without_levels(x, even, membership)
     precisions = sites / (1 + sites * variances)
     slopes = model.network.ratio_precision().times(x) / (1 + sites * variances)
     scores = (precisions * x + slopes) * table.weights[:, None]
     precisions = precisions * table.weights[:, None]
 
-    by_unit = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
+    by_unit = summing_matrix(units)
     to_terms = np.hstack([np.zeros((len(table.whitening), 1)), table.whitening])
     errors, freedom = np.empty((2, len(to_terms), table.n_parts))
     for part in range(table.n_parts):

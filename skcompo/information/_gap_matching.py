@@ -2,12 +2,17 @@
 
 A filled stretch of a track is smoother than a measured one, so a classifier can tell where the gaps
 were. If cells are lost more often or sooner under some stimuli, it would read the stimulus from
-that. The cure is to hide further frames, until every stimulus has lost its frames alike.
+that. The cure is to hide further frames, until every stimulus has lost its frames alike. With
+side variables, that must hold among cells whose side variables are alike.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
+from sklearn.preprocessing import scale
 
 from skcompo._utils.typing import Booleans, Integers
 from skcompo.information._cells import Cells, warn_user
@@ -17,6 +22,8 @@ from skcompo.information._folds import SPARE_FOLDS, make_folds
 
 # Hiding a larger share of the measured values can cost enough information to tell the user.
 _MOST_HIDDEN_WITHOUT_WARNING = 0.1
+# Rates of gaps from fewer cells would be mostly noise, and to match them would hide too much.
+_CELLS_PER_INPUT_IN_A_STRATUM, _MOST_STRATA = 25, 32
 
 
 def match_gaps(cells: Cells, seed: int) -> Cells:
@@ -33,12 +40,19 @@ def match_gaps(cells: Cells, seed: int) -> Cells:
     original = ~np.isfinite(cells.X)
     if not grids or cells.units_per_input.min() < 2:
         return cells
-    if not _gaps_predict_input(original, grids, cells, seed):
+    strata = _side_strata(cells)
+    if not _gaps_predict_input(original, grids, cells, strata, seed):
         return cells
-    generator = np.random.default_rng(seed)
-    is_gap = _match_rates(original, grids, cells.codes, generator)
-    if _gaps_predict_input(is_gap, grids, cells, seed):
-        is_gap = _share_gaps(original, grids, cells.codes, generator)
+    generator, is_gap = np.random.default_rng(seed), original.copy()
+
+    def match_within_strata(match: Callable[..., Booleans]) -> None:
+        for rows in strata:
+            codes = np.unique(cells.codes[rows], return_inverse=True)[1]
+            is_gap[rows] = match(original[rows], grids, codes, generator)
+
+    match_within_strata(_match_rates)
+    if _gaps_predict_input(is_gap, grids, cells, strata, seed):
+        match_within_strata(_share_gaps)
     hidden_share = 1 - np.sum(~is_gap) / np.sum(~original)
     if hidden_share > _MOST_HIDDEN_WITHOUT_WARNING:
         warn_user(
@@ -49,22 +63,59 @@ def match_gaps(cells: Cells, seed: int) -> Cells:
     return cells.with_numbers(np.where(is_gap, np.nan, cells.X))
 
 
-def _gaps_predict_input(is_gap: Booleans, grids: list[Integers], cells: Cells, seed: int) -> bool:
+def _side_strata(cells: Cells) -> list[Integers]:
+    """The rows of each set of cells with alike side variables, or of all if there are none."""
+    if not len(cells.side):
+        return [np.arange(len(cells.codes))]
+    from sklearn.tree import DecisionTreeRegressor  # Slow to import, and seldom needed.
+
+    side = cells.X[:, cells.side]
+    # Ranks, so that neither units nor gaps matter. A tree that predicts them cuts them evenly.
+    side = scale(rankdata(np.nan_to_num(side), axis=0))
+    tree = DecisionTreeRegressor(
+        min_samples_leaf=_CELLS_PER_INPUT_IN_A_STRATUM * len(cells.classes),
+        max_leaf_nodes=_MOST_STRATA,
+        random_state=0,
+    )
+    leaves = tree.fit(side, side).apply(side)
+    return [np.flatnonzero(leaves == leaf) for leaf in np.unique(leaves)]
+
+
+def _gaps_predict_input(
+    is_gap: Booleans, grids: list[Integers], cells: Cells, strata: list[Integers], seed: int
+) -> bool:
     """Whether a classifier of the gaps alone reveals more about held-out cells than luck could."""
-    features = []
+    folds = make_folds(SPARE_FOLDS, cells, seed)
+
+    def is_informative(features: list[Any], views: list[tuple[str, Any]]) -> bool:
+        table = np.hstack(features).astype(float)
+        table = table[:, np.ptp(table, axis=0) > 0]
+        if not table.size:
+            return False
+        # The folds keep groups whole, but the test does not ask that every group agree.
+        gaps = replace(cells.with_features(table), groups=None)
+        return select_pool(views, None, gaps, folds, seed=seed, n_jobs=1, verbose=0).is_informative
+
+    frames, counts = [], []
     for grid in grids:
         own = is_gap[:, grid]
         n_runs = np.sum(own[:, 1:] & ~own[:, :-1], axis=1) + own[:, 0]
-        features += [own.reshape(len(own), -1), own.sum(axis=1), n_runs]
-    table = np.hstack(features).astype(float)
-    table = table[:, np.ptp(table, axis=0) > 0]
-    if not table.size:
+        frames.append(own.reshape(len(own), -1))
+        counts += [own.sum(axis=1), n_runs]
+    linear, screened = (
+        ("linear", ColumnBasis()),
+        ("screened", ColumnBasis("quadratic", screen=True)),
+    )
+    if is_informative(frames + counts, [linear, screened]):
+        return True
+    if len(strata) == 1:
         return False
-    views = [("linear", ColumnBasis()), ("screened", ColumnBasis("quadratic", screen=True))]
-    folds = make_folds(SPARE_FOLDS, cells, seed)
-    # The folds keep groups whole, but the test does not ask that every group agree.
-    gaps = replace(cells.with_features(table), groups=None)
-    return select_pool(views, None, gaps, folds, seed=seed, n_jobs=1, verbose=0).is_informative
+    # Gaps may go with the input one way in one stratum, and the other way in another.
+    totals = np.hstack(counts)
+    by_stratum = np.zeros((len(strata), *totals.shape))
+    for own_counts, rows in zip(by_stratum, strata, strict=True):
+        own_counts[rows] = totals[rows] - totals[rows].mean(axis=0)
+    return is_informative(list(by_stratum), [linear])
 
 
 def _match_rates(

@@ -74,6 +74,21 @@ def test_gaps_that_predict_the_dose_do_not_become_information(gaps, walks):
     assert interpolating().fit(X, Y).capacity_ < 0.02
 
 
+@hides
+@pytest.mark.parametrize("telling", ["within each kind", "in one kind", "only through the kind"])
+def test_gaps_do_not_become_information_given_a_side_variable(telling):
+    kind = np.arange(600)[:, None] % 2
+    if telling == "only through the kind":
+        kind = (np.arange(600)[:, None] % 10 < 1 + 4 * DOSE).astype(int)
+    rates = {
+        "within each kind": 0.15 * np.where(kind, DOSE, 2 - DOSE),
+        "in one kind": 0.2 * DOSE * kind,
+        "only through the kind": 0.3 * kind,
+    }[telling]
+    X = pd.DataFrame(np.where(rates > CHANCE, np.nan, NOISE)).add_prefix("t").assign(kind=kind)
+    assert interpolating(side_variables="kind").fit(X, Y).capacity_ < 0.02
+
+
 def test_an_early_signal_survives_ends_that_differ_and_the_loss_is_reported():
     X = NOISE + DOSE * (FRAMES < 6)
     with pytest.warns(UserWarning, match=r"1\d% of the measured values were left out"):

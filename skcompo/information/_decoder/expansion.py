@@ -50,7 +50,8 @@ class Standardisation:
         shrunk -= centre[:, None]
         spread = np.sqrt(np.vecdot(shrunk, shrunk) / rows.shape[1])
         noise = max(_ROUNDING, 10 * float(np.finfo(rows.dtype).eps))
-        return cls(centre * size, np.where(spread > noise, spread * size, np.inf))
+        varies = (spread > noise) & (spread * size > np.finfo(rows.dtype).tiny)
+        return cls(centre * size, np.where(varies, spread * size, np.inf))
 
     def apply(self, rows: Floats) -> Floats:
         standard = np.subtract(rows, self.centre[:, None].astype(rows.dtype), order="C")

@@ -36,6 +36,13 @@ def test_the_default_finds_codes_in_cells_that_are_out_of_step(name):
     assert 0.85 * truth < model.capacity_ < truth + 2 * model.capacity_se_
 
 
+def test_a_few_errors_of_segmentation_hide_little():
+    channel = CHANNELS["gap between two pulses"]
+    X, y = channel.draw(200, seed=0)
+    X[np.random.default_rng(0).random(X.shape) < 0.002] = 50
+    assert ChannelCapacity().fit(X, y).capacity_ > 0.85 * channel.capacity
+
+
 def test_the_estimate_holds_for_fresh_cells():
     channel = CHANNELS["rate of decay"]
     model = ChannelCapacity().fit(*channel.draw(300, seed=0))

@@ -15,6 +15,12 @@ from skcompo.information._decoder.expansion import LogScale, Standardisation
 
 # Standardised values are cut off here, so that no outlier among new cells can overflow a square.
 MAX_STANDARD_VALUE = 1e4
+# A marker's usual range leaves out this share of its values at each end. It is found from about
+# this many values.
+_UNUSUAL_SHARE, _MOST_VALUES_FOR_A_RANGE = 0.005, 10_000
+# A spike lies outside that range by over the first share of its width. From there on the scale is
+# logarithmic, in units of the second share.
+_SPIKE_MARGIN, _SPIKE_UNIT = 0.25, 0.05
 
 
 class View(Stored, TransformerMixin, BaseEstimator):
@@ -64,16 +70,34 @@ class TrackView(View):
         tracks = self._read(X, reset=True)
         by_marker = tracks.reshape(-1, tracks.shape[2]).T
         self._log_scale = LogScale.fit(by_marker)
-        self._standardisation = Standardisation.fit(self._log_scale.apply(by_marker))
+        by_marker = self._log_scale.apply(by_marker)
+        sample = by_marker[:, :: by_marker.shape[1] // _MOST_VALUES_FOR_A_RANGE | 1]
+        self._usual_range = np.quantile(sample, [_UNUSUAL_SHARE, 1 - _UNUSUAL_SHARE], axis=1)
+        self._standardisation = Standardisation.fit(self._shrink_spikes(by_marker))
         self._dtype = np.dtype(fast_precision(tracks.size))
         return self
 
     def _standard_tracks(self, X: Table) -> Floats:
         """The tracks on each marker's scale, with the shape (n_markers, n_times, n_cells)."""
         tracks = self._read(X, reset=False).T
-        rows = self._standardisation.apply(self._log_scale.apply(tracks.reshape(len(tracks), -1)))
-        rows = rows.clip(-MAX_STANDARD_VALUE, MAX_STANDARD_VALUE)
+        rows = self._shrink_spikes(self._log_scale.apply(tracks.reshape(len(tracks), -1)))
+        rows = self._standardisation.apply(rows).clip(-MAX_STANDARD_VALUE, MAX_STANDARD_VALUE)
         return rows.astype(self._dtype, copy=False).reshape(tracks.shape)
+
+    def _shrink_spikes(self, rows: Floats) -> Floats:
+        """Draw in the values that lie far outside a marker's usual range, keeping their order.
+
+        A few errors of segmentation would otherwise outweigh whole tracks in every sum of squares.
+        ``rows`` has one for each marker.
+        """
+        low, high = self._usual_range[..., None]
+        margins = np.where(high > low, _SPIKE_MARGIN * (high - low), np.inf)
+        kept = rows.clip(low - margins, high + margins)
+        spikes = np.flatnonzero(kept != rows)
+        excess = rows.flat[spikes] - kept.flat[spikes]
+        units = _SPIKE_UNIT * (high - low).flat[spikes // rows.shape[1]]
+        kept.flat[spikes] += np.sign(excess) * units * np.log1p(np.abs(excess) / units)
+        return kept
 
     def _as_array(self, X: Table) -> Floats:
         tracks = np.asarray(X, dtype=np.float64)

@@ -57,8 +57,13 @@ def refit_pairs(member: Member, numbers: Floats, codes: Integers) -> tuple[Float
     against = np.zeros((n_classes, *coef.shape))
     against[second, first], against[first, second] = minimum.points, -minimum.points
     odds = np.empty((len(codes), n_classes))
-    for rows, cells, own in zip(members, designs, against, strict=True):
-        odds[rows] = cells.T @ own.T
+    overlaps = np.empty((n_classes, n_classes), dtype=bool)
+    for rows, cells, own, flags in zip(members, designs, against, overlaps, strict=True):
+        margins = own @ cells
+        odds[rows], flags[:] = margins.T, margins.max(axis=1) >= 0
+    # If no cell of a pair is misread, its likelihood is highest with infinite slopes.
+    for own, rival in np.argwhere(~overlaps & ~overlaps.T):
+        odds[members[own], rival] = -MAX_LOG_ODDS
     np.exp(odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS, out=odds), out=odds)
     odds += 1
     return np.reciprocal(odds, out=odds), bool(minimum.converged.all())
@@ -86,8 +91,10 @@ class _PairLoss:
     def evaluate(self, points: Floats, pairs: Integers) -> tuple[Floats, Floats]:
         gradients = self.penalty * points
         losses, self.errors = np.vecdot(gradients, points) / 2, []
+        overlaps = np.zeros(len(pairs), dtype=bool)
         for design, involved, signs in self._by_class(pairs):
             margins = (signs * points[involved]).astype(self.dtype) @ design
+            overlaps[involved] |= margins.max(axis=1) >= 0
             odds = np.exp(margins.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS))
             totals = odds + 1
             # Beyond the cap, the loss still grows in step with the log odds.
@@ -96,6 +103,7 @@ class _PairLoss:
             errors = np.divide(odds, totals, out=odds)
             gradients[involved] += signs * (errors @ design.T)
             self.errors.append((design, involved, errors))
+        gradients[~overlaps] = 0  # A pair that is separated needs no further step.
         return losses / self.sizes[pairs], gradients / self.sizes[pairs, None]
 
     def update_preconditioner(self, pairs: Integers, moved: Booleans) -> None:

@@ -102,3 +102,12 @@ def test_pairs_match_separate_regressions(n_cells):
     expected = rival.fit(X[rows], codes[rows]).predict_proba(X)
     assert_allclose(own[codes == 1, 3], expected[codes == 1, 0], atol=1e-4)
     assert_allclose(own[codes == 3, 1], expected[codes == 3, 1], atol=1e-4)
+
+
+def test_a_separated_pair_is_certain_and_leaves_the_others_alone():
+    codes = np.arange(300) % 3
+    X = np.random.default_rng(0).uniform(size=(300, 1)) + np.array([0, 0.5, 1.5])[codes, None]
+    own = ResponseClassifier(basis="linear", alpha=0).fit(X, codes).pair_proba(X, codes)
+    assert_allclose(own[codes < 2, 2], 1, atol=1e-9)
+    rival = LogisticRegression(C=1e12, tol=1e-10).fit(X[codes < 2], codes[codes < 2])
+    assert_allclose(own[codes == 0, 1], rival.predict_proba(X[codes == 0])[:, 0], atol=1e-4)

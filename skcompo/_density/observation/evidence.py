@@ -103,12 +103,15 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
         if n_rounds == 1:
             slopes = prior.gradient(posterior.means)
             step = step_to_joint_means(posterior, prior, cavities, slopes, _SOLVER_STEPS)[0]
-            posterior = posterior.expanded_at(posterior.means + step).closed(*closure)
+            posterior = _expanded_at_joint_means(posterior, posterior.means + step)
+            posterior = posterior.closed(*closure)
         damping = 0.5 if n_rounds > _UNDAMPED_ROUNDS else 0.0
         result = propagate(posterior, prior, cavities, _SOLVER_STEPS, damping)
         before, posterior = posterior, result.posterior
         moves = np.abs(posterior.means - before.means) * np.sqrt(cavities.precisions)
-        moves += np.abs(np.log(posterior.variances / before.variances)) * (entries.kinds[rows] > 0)
+        moves += np.abs(np.log(posterior.variances / before.variances)) * (
+            entries.kinds[rows] != EXACT
+        )
         done = (moves.max(axis=1) < _TOLERANCE) | (n_rounds == _MOST_ROUNDS)
         if done.any():
             scores[rows] = log_evidence(result, prior, cavities)
@@ -116,8 +119,7 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
             finished.append((rows[done], posterior.take(done).closed(*closure)))
         if done.all():
             break
-        # Until they converge, the entries' own means can be far outside a narrow density.
-        posterior = posterior.expanded_at(result.origins).take(~done).closed(*closure)
+        posterior = _expanded_at_joint_means(posterior, result.origins).take(~done).closed(*closure)
         rows = rows[~done]
     order = np.argsort(np.concatenate([rows for rows, _ in finished]))
     posterior = Posterior.concatenate([each for _, each in finished]).take(order)
@@ -125,6 +127,16 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
     if prior.power:
         scores += _level_correction(posterior, prior, unknown)
     return Inference(scores, posterior.means, posterior.log_amounts())
+
+
+def _expanded_at_joint_means(posterior: Posterior, joint_means: Floats) -> Posterior:
+    """Choose the point about which the next round linearises the prior.
+
+    Until a row converges, its entries' own means can lie far outside a narrow density, which its
+    joint means never do. But those can imply a negative amount, and such a row keeps its own.
+    """
+    is_possible = (1 + posterior.power * joint_means > 0).all(axis=1, keepdims=True)
+    return posterior.expanded_at(np.where(is_possible, joint_means, posterior.means))
 
 
 def _level_correction(posterior: Posterior, prior: Prior, unknown: Floats) -> Floats:

@@ -198,3 +198,12 @@ def test_shallow_rows_are_multinomial_under_a_narrow_density(n_parts, power):
         multinomial.logpmf(rows, depths, shares) + gammaln(depths + n_parts) - gammaln(depths + 1)
     )
     assert_allclose(model.score_samples(rows), expected, atol=0.1)
+
+
+def test_rows_in_a_corner_stay_finite_under_a_density_with_a_convex_direction():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(300 * rng.lognormal([0, -1, -2, -3], 1, (400, 4)))
+    model, rows = CompositionalMaxEnt(power=1).fit(counts), np.vstack([4 * np.eye(4), np.eye(4)])
+    assert model.method_ == "pseudolikelihood"
+    assert np.isfinite(model.score_samples(rows)).all()
+    assert model.mahalanobis(rows).argmax() == 3

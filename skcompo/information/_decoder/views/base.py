@@ -20,7 +20,7 @@ MAX_STANDARD_VALUE = 1e4
 _UNUSUAL_SHARE, _MOST_VALUES_FOR_A_RANGE = 0.005, 10_000
 # A spike lies outside that range by over the first share of its width. From there on the scale is
 # logarithmic, in units of the second share.
-_SPIKE_MARGIN, _SPIKE_UNIT = 0.25, 0.05
+_SPIKE_MARGIN, _SPIKE_UNIT = 0.5, 0.02
 
 
 class View(Stored, TransformerMixin, BaseEstimator):

@@ -21,7 +21,7 @@ from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.penalty import fit_penalised
 from skcompo._density.network_problem import NetworkProblem
 from skcompo._density.observation.blocks import close_blocks, without_levels
-from skcompo._density.observation.entries import COUNT, MISSING, ObservedTable
+from skcompo._density.observation.entries import COUNT, EXACT, MISSING, ObservedTable
 from skcompo._density.observation.evidence import Inference, infer
 from skcompo._density.observation.posterior import Prior, inverse_box_cox
 from skcompo._density.reading import (
@@ -94,8 +94,8 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
         For an exact row that is its log density, against Lebesgue measure on the first N - 1
         parts as in ``scipy.stats.dirichlet``. For counts it is their log probability, plus a term
         that depends on their total alone. So scores of the same rows can be compared between any
-        two models. To find outliers use :meth:`mahalanobis`: a density is highest where shares
-        are small, whether or not they are typical.
+        two models. Beyond 300 parts, pass the rows in the same batches for that. To find outliers
+        use :meth:`mahalanobis`: a density is highest where shares are small, typical or not.
 
         Parameters
         ----------
@@ -124,7 +124,7 @@ class CompositionalDensity(Stored, DensityMixin, BaseEstimator, ABC):
         _refuse_metadata_as_target(y)
         with one_blas_thread():
             observed = self._read_new_table(X, sample_weight)[1]
-            return float(observed.row_shares @ self._score_rows(observed))
+            return float(observed.row_weights @ self._score_rows(observed))
 
     def mahalanobis(self, X: Table) -> Floats:
         """The squared Mahalanobis distance of each row from the model's centre.
@@ -374,7 +374,7 @@ def _refuse_metadata_as_target(y: Any) -> None:
 
 
 def _uncertain_rows(table: ObservedTable) -> NDArray[np.intp]:
-    return np.flatnonzero(table.entries.kinds.any(axis=1))
+    return np.flatnonzero((table.entries.kinds != EXACT).any(axis=1))
 
 
 def _closed_deviations(logs: Floats, prior: Prior) -> Floats:
@@ -389,8 +389,8 @@ def _mean_shares(model: AmountModel) -> Floats:
     """Each part's mean share of its block, with gaps at their expected values."""
     observed, entries = model.table, model.table.entries
     if entries.are_exact:
-        return observed.row_shares @ entries.values
+        return observed.row_weights @ entries.values
     amounts = entries.values * (entries.kinds <= COUNT)
     if (gaps := entries.kinds == MISSING).any():
         amounts[gaps] = np.exp(model.posterior().log_amounts()[gaps])
-    return observed.row_shares @ close_blocks(amounts, observed.membership)
+    return observed.row_weights @ close_blocks(amounts, observed.membership)

@@ -13,8 +13,8 @@ SHARED_DOCS = {
         ``detection_limit`` is given.
     detection_limit : "auto", float, array-like or mapping, default="auto"
         The amount below which a part is recorded as 0, in the table's own unit: one for all
-        parts, one for each, or a dict or Series by label. Other parts get an automatic limit, a
-        little below the smallest share that was detected.
+        parts, one for each, or a dict or Series by label. Other parts get an automatic limit,
+        which is estimated from their lowest shares.
     nan_policy : {"raise", "missing"}, default="raise"
         With "missing", NaN marks an amount that is not known, and the rest of its row is used.
     covariates : label, position or list of those, optional

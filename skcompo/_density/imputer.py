@@ -8,9 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skcompo._density.base import CompositionalDensity
+from skcompo._density.base import CompositionalDensity, is_auto
 from skcompo._density.logit_normal import LogitNormalCompositional
-from skcompo._density.observation.entries import EXACT
+from skcompo._density.observation.counts import smallest_positive
+from skcompo._density.observation.entries import BELOW, EXACT
 from skcompo._utils.amounts import input_names, part_columns
 from skcompo._utils.blas import one_blas_thread
 from skcompo._utils.fitting import all_or_nothing
@@ -18,12 +19,17 @@ from skcompo._utils.storage import Stored
 from skcompo._utils.tables import as_table, match_columns, row_label, with_columns
 from skcompo._utils.typing import Floats, Table
 
+# Closed rows have the same total to within this share, even after rounding.
+_ROUNDING = 0.005
+
 
 class DensityImputer(Stored, TransformerMixin, BaseEstimator):
     """Replace each zero and each gap by what a density expects, given the rest of its row.
 
     The result is in the table's own unit, and measured entries are left as they are. A zero among
-    measurements stays below its detection limit, and a count of 0 becomes an expected count.
+    measurements stays below its detection limit. Unless that is given, or the rows have been
+    closed, it is the smallest amount of the part that was detected. Each value is a typical one: by
+    default the posterior's geometric mean, which suits log-ratios and is below the plain mean.
 
     The densities need no imputation. Use this before log-ratios, or any other method that cannot
     take zeros or gaps. Filled values vary less than real ones, which such methods cannot know.
@@ -84,9 +90,16 @@ class DensityImputer(Stored, TransformerMixin, BaseEstimator):
                 f"estimator is a {type(density).__name__}, but it must be a CompositionalMaxEnt "
                 "or a LogitNormalCompositional. Put any other step before the imputer."
             )
+        if getattr(density, "method", None) == "pseudolikelihood":
+            raise ValueError(
+                "method='pseudolikelihood' takes every zero as exact, so it cannot fill one in. "
+                "Use method='auto'."
+            )
         with all_or_nothing(self):
             X = as_table(X)
             density.set_params(nan_policy="missing")
+            if is_auto(density.detection_limit):
+                density.set_params(detection_limit=_laboratory_limits(density, X, sample_weight))
             self.estimator_ = density.fit(X, sample_weight=sample_weight)
             match_columns(self, X, reset=True)
         return self
@@ -130,8 +143,26 @@ class DensityImputer(Stored, TransformerMixin, BaseEstimator):
         return tags
 
 
+def _laboratory_limits(
+    density: CompositionalDensity, X: Table, sample_weight: ArrayLike | None
+) -> Floats | str:
+    """Each part's smallest amount, if the table is measurements in their own unit. Else "auto".
+
+    A density's automatic limits go by shares alone, which blur a limit that is fixed in that unit.
+    """
+    probe = clone(density)
+    table, observed = probe._read_training_table(X, sample_weight)
+    amounts = np.nan_to_num(table.counted_amounts())
+    totals = amounts @ observed.membership
+    has_usual_total = np.isclose(totals, np.median(totals, axis=0), rtol=_ROUNDING, atol=0)
+    is_closed = (has_usual_total.mean(axis=0) > 0.5).any()
+    if probe.counts_ or is_closed or not (observed.entries.kinds == BELOW).any():
+        return "auto"
+    return smallest_positive(amounts, default=0.0) * amounts.any(axis=0)
+
+
 def _fill(density: CompositionalDensity, X: Table) -> Floats:
-    """The amounts of a table, with each zero and each gap at its posterior mean."""
+    """The amounts of a table, with each zero and each gap filled in."""
     table, observed = density._read_new_table(X)
     filled, membership = table.amounts.copy(), observed.membership
     rows = np.flatnonzero(~(filled > 0).all(axis=1))

@@ -40,6 +40,13 @@ from skcompo.exceptions import PoorFitWarning
 _METHODS = ("auto", "pseudolikelihood", "likelihood")
 # Below this power, ``u`` differs so little between rows that rounding shows.
 _SMALLEST_POWER = 1e-6
+# To the paper's model a zero is an ordinary value. An automatic limit that is all but 0 keeps the
+# data's means, and still gives a part that was never seen a mean of its own.
+_PAPERS_LIMIT_FRACTION = LIMIT_FRACTION / 20
+# The published estimator's automatic ridge is this times (parts / rows)².
+_PUBLISHED_RIDGE = 30
+# In nats, and in nats a part. A larger error of log Z could change which of two models scores best.
+_TOLERABLE_ERROR, _TOLERABLE_ERROR_A_PART = 0.1, 0.01
 
 
 class CompositionalMaxEnt(CompositionalDensity):
@@ -221,16 +228,14 @@ class CompositionalMaxEnt(CompositionalDensity):
         return False if self.method == "pseudolikelihood" else super()._counts_setting()
 
     def _observe_for_fit(self, table: UserTable) -> ObservedTable:
-        # To the paper's model a zero is an ordinary value. An automatic limit that is all but 0
-        # keeps the data's means, and still gives a part that was never seen a mean of its own.
         is_papers = self.method == "pseudolikelihood" or (
             not is_auto(self.power) and self.power == 1
         )
-        return table.observed(self._reader, LIMIT_FRACTION / 20 if is_papers else LIMIT_FRACTION)
+        return table.observed(self._reader, _PAPERS_LIMIT_FRACTION if is_papers else LIMIT_FRACTION)
 
     def _given_alpha(self, table: ObservedTable) -> float | None:
         if self.method == "pseudolikelihood" and is_auto(self.alpha):
-            return 30 * (table.n_parts / table.n_rows) ** 2
+            return _PUBLISHED_RIDGE * (table.n_parts / table.n_rows) ** 2
         return super()._given_alpha(table)
 
     def _choose_power(self, table: ObservedTable) -> float:
@@ -251,7 +256,7 @@ class CompositionalMaxEnt(CompositionalDensity):
             return self._fit_as_published(table, model, options, seed)
         fit, reference = None, self._given_reference()
         if self.method == "auto" and methods.suits_pseudolikelihood(model):
-            rows = ExactRows.of(model.expected_shares(), model.table.row_shares, reference)
+            rows = ExactRows.of(model.expected_shares(), model.table.row_weights, reference)
             fit, reference = (
                 methods.try_pseudolikelihood(rows, self.alpha_, options, seed),
                 rows.reference,
@@ -274,7 +279,7 @@ class CompositionalMaxEnt(CompositionalDensity):
     ) -> bool:
         entries = model.table.entries
         shares = entries.values if entries.are_exact else close_rows(table.counted_amounts())
-        rows = ExactRows.of(shares, model.table.row_shares, self._given_reference())
+        rows = ExactRows.of(shares, model.table.row_weights, self._given_reference())
         stand_in = methods.model_scatter(model) if rows.scatter.is_singular() else None
         if self.alpha_ == 0 and stand_in is not None:
             refuse_unpenalised(model.table)
@@ -326,7 +331,7 @@ class CompositionalMaxEnt(CompositionalDensity):
     def _score_rows(self, table: ObservedTable) -> Floats:
         self._warn_if_off_the_data()
         integral = self._powered.density.integral
-        if integral.error > 0.1 + 0.01 * len(integral.mean):
+        if integral.error > _TOLERABLE_ERROR + _TOLERABLE_ERROR_A_PART * len(integral.mean):
             warnings.warn(
                 f"The normalising constant is uncertain by {integral.error:.2g} nats, and so is "
                 "every score. The density has too many peaks; method='likelihood' gives one.",

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from skcompo._density.fitting.em import fit_model
+from skcompo._density.fitting.gaussian import has_couplings
 from skcompo._density.fitting.model import SolverOptions
 from skcompo._density.fitting.penalty import choose_alpha, selecting_lasso
 from skcompo._density.fitting.precision import Penalty
@@ -51,6 +52,10 @@ class NetworkProblem:
     @property
     def n_rows(self) -> int:
         return len(self.table.weights)
+
+    @property
+    def has_couplings(self) -> bool:
+        return has_couplings(self.table.n_parts)
 
     @property
     def fit_size(self) -> float:

@@ -1,6 +1,7 @@
 """From a user's table to what the solvers see, by the parameters that both densities share."""
 
 import reprlib
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,9 @@ from skcompo._utils.tables import (
     to_dense,
 )
 from skcompo._utils.typing import Floats, Integers, Table
+
+# If more than this share of the parts lie between covariates, that is just the table's layout.
+_FEW_OF_THE_PARTS = 0.1
 
 
 @stored_record("table reader")
@@ -133,11 +137,27 @@ def read_table(
             )
     weights = read_weights(sample_weight, X)
     columns = density._covariate_columns
+    if reset and len(columns):
+        _warn_of_a_part_among_covariates(X, columns)
     return UserTable(
         amounts,
         np.ones(len(amounts)) if weights is None else weights,
         take_columns(X, columns) if len(columns) else None,
     )
+
+
+def _warn_of_a_part_among_covariates(X: Table, columns: Integers) -> None:
+    """Metadata is joined as adjacent columns, and one of them is easily left out of the list."""
+    between = np.setdiff1d(np.arange(columns.min(), columns.max()), columns)
+    n_parts = X.shape[1] - len(columns)
+    if column_labels(X) is not None and 0 < len(between) < _FEW_OF_THE_PARTS * n_parts:
+        warnings.warn(
+            f"Column {show_label(column_names(X, between)[0])} lies between covariates, but is "
+            "taken as a part. If it describes the samples, drop it or add it to covariates. If it "
+            "is a part, move it to the other parts.",
+            UserWarning,
+            stacklevel=5,
+        )
 
 
 def learn_reader(density: Any, table: UserTable, counts: bool | None) -> TableReader:
@@ -153,6 +173,8 @@ def learn_reader(density: Any, table: UserTable, counts: bool | None) -> TableRe
     for block in range(len(block_labels)):
         parts = block_of_part == block if len(block_labels) > 1 else slice(None)
         measurements.append(learn_measurement(amounts[:, parts], weights, counts, limits[parts]))
+    if len(block_labels) > 1:
+        _refuse_blocks_without_ratios(amounts, block_labels, block_of_part)
     all_labels = density._column_labels or [f"x{at}" for at in range(density.n_features_in_)]
     labels = [all_labels[at] for at in density._covariate_columns]
     covariates = learn_covariates(table.covariate_columns, labels, table.weights) if labels else []
@@ -241,8 +263,9 @@ def _read_blocks(
     given = as_objects([] if isinstance(blocks, str) or not np.iterable(blocks) else blocks)
     if len(given) != len(names):
         raise ValueError(
-            f"blocks has {len(given)} labels, but X has {len(names)} parts. Pass one label for "
-            "each part, and none for the covariates, or a mapping from parts to labels."
+            f"blocks has {len(given)} labels, but X has {len(names)} parts, ending with "
+            f"{show_label(names[-1])}. Pass one label for each part, and none for the covariates, "
+            "or a mapping from parts to labels. Drop any column that is neither."
         )
     if (missing := is_missing(given)).any():
         raise ValueError(f"blocks is missing for part {show_label(names[missing.argmax()])}.")
@@ -255,6 +278,15 @@ def _read_blocks(
             "Put it in the block that it was measured with, or make it a covariate."
         )
     return distinct, positions
+
+
+def _refuse_blocks_without_ratios(amounts: Floats, labels: list[Any], blocks: Integers) -> None:
+    n_detected = np.bincount(blocks, (amounts > 0).any(axis=0))
+    if n_detected.min() < 2:
+        raise ValueError(
+            f"Block {show_label(labels[n_detected.argmin()])} has fewer than two parts that were "
+            "ever detected, so it has no ratios. Drop its columns."
+        )
 
 
 def _is_numbered(mapping: Any, labels: list[Any] | None) -> bool:
@@ -270,8 +302,13 @@ def _read_limits(
     limits = np.full(len(names), np.nan)
     if isinstance(setting, str) and setting == "auto":
         return limits
+    if hasattr(setting, "columns"):
+        raise ValueError(
+            "detection_limit is a table. Pass one column of it, as a Series with the parts as its "
+            "index, such as limits.set_index('part')['limit']."
+        )
     parts: Any = slice(None)
-    if hasattr(setting, "items") and not hasattr(setting, "columns"):
+    if hasattr(setting, "items"):
         parts = find_each(setting.keys(), labels, len(names), "detection_limit")
         setting = [limit for _, limit in setting.items()]
     try:

@@ -24,7 +24,7 @@ from skcompo.network._preparation import check_fraction, prepare_network, warn_i
 _FEWEST_ROWS = 3
 # Pairs are tested in batches, whose largest array has about this many entries.
 _BATCH_SIZE = 2**19
-# A matched set with abundances of its own would have no spread left to compare.
+# A smaller stratum gets no intercept of its own, which would absorb most of its variance.
 _FEWEST_ROWS_FOR_A_BATCH = 10
 _MOST_BATCHES = 50
 # Two estimates of one change may differ by this much in score, a third of a standard error.

@@ -61,7 +61,7 @@ def prepare(estimator: Any, X: Table, design: StudyDesign) -> Prepared:
 def prepare_network(estimator: Any, X: Table, design: StudyDesign) -> Prepared:
     """As ``prepare``, for a table that has enough parts for a network."""
     prepared = prepare(estimator, X, design)
-    if len(prepared.names) <= 3:
+    if not prepared.problem.has_couplings:
         raise ValueError(
             f"X has {len(prepared.names)} parts. With three or fewer, every coupling is 0, so "
             "there is no network to resample. Look at interactions_ instead."

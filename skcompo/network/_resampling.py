@@ -72,28 +72,17 @@ def choose_by_stars(
     n_units = resampler.prepared.design.n_units
     size = int(min(10 * np.sqrt(n_units), 0.8 * n_units))
     grid = _STARS_GRID / l1_ratio if given is None else given
-    # Above this penalty a subsample keeps few pairs by chance, so instability comes from real
-    # edges on their way in, and passes. With few pairs, one such edge is enough to cause it.
     noise_level = 2 / np.sqrt(size) / l1_ratio
     ends = range(np.sum(grid >= noise_level) + 1, len(grid), _STARS_STRIDE) if given is None else []
     path: list[tuple[float, float, float]] = []
-    n_stable, is_over = 0, False
     for alphas in np.split(grid, ends):
         penalties = [(float(alpha), l1_ratio) for alpha in alphas]
         frequencies = np.mean(resampler.signs(size, penalties, seeds, "StARS") != 0, axis=0)
-        for alpha, frequency in zip(alphas, frequencies, strict=True):
-            instability = np.mean(2 * frequency * (1 - frequency))
-            follows_on = n_stable == len(path)
-            if given is not None or not is_over:
-                path.append((float(alpha), instability, frequency.sum()))
-            if (
-                instability <= max_instability
-                and not is_over
-                and (follows_on or alpha >= noise_level)
-            ):
-                n_stable = len(path)
-            is_over |= n_stable < len(path) and alpha < noise_level
-        if is_over:
+        instabilities = np.mean(2 * frequencies * (1 - frequencies), axis=1)
+        path += zip(alphas.tolist(), instabilities, frequencies.sum(axis=1), strict=True)
+        n_stable, end = _follow_path(path, max_instability, noise_level)
+        if end is not None:
+            path = path[:end] if given is None else path
             break
     chosen = path[max(n_stable - 1, 0)][0]
     if n_stable in (0, len(path)) or (given is not None and n_stable == 1):
@@ -106,3 +95,20 @@ def choose_by_stars(
     return chosen, import_extra("pandas").DataFrame(
         path, columns=["alpha", "instability", "n_edges"]
     )
+
+
+def _follow_path(
+    path: list[tuple[float, float, float]], max_instability: float, noise_level: float
+) -> tuple[int, int | None]:
+    """How many penalties lead to the last stable one, and after how many the search ends, if so.
+
+    Above ``noise_level`` a subsample keeps few pairs by chance. Instability there comes from real
+    edges on their way in, and passes, so it does not end the search.
+    """
+    n_stable = 0
+    for n_before, (alpha, instability, _) in enumerate(path):
+        if instability <= max_instability and (alpha >= noise_level or n_stable == n_before):
+            n_stable = n_before + 1
+        elif alpha < noise_level:
+            return n_stable, n_before + 1
+    return n_stable, None

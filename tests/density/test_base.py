@@ -343,7 +343,8 @@ def studies(draw):
     if draw(st.booleans()):
         settings["nan_policy"] = "missing"
         table.iloc[2:] = table.iloc[2:].mask((is_minor & (rng.random(amounts.shape) < 0.1))[2:])
-    if n_parts >= 4 and amounts[:, :2].any() and amounts[:, 2:].any() and draw(st.booleans()):
+    is_seen = (table > 0).any().to_numpy()
+    if n_parts >= 4 and is_seen[:2].all() and is_seen[2:].sum() > 1 and draw(st.booleans()):
         settings["blocks"] = {f"x{part}": part < 2 for part in range(n_parts)}
     if n_rows >= 8 and draw(st.booleans()):
         settings["covariates"] = ["age", "site"]

@@ -168,3 +168,15 @@ def test_what_is_not_meant_as_categories_does_not_become_them(column, message):
     table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(60, 5))).add_prefix("x")
     with pytest.raises(ValueError, match=message):
         LogitNormalCompositional(covariates="extra").fit(table.assign(extra=column))
+
+
+def test_a_forgotten_column_of_metadata_is_pointed_out(read_table):
+    table = read_table("oaks").iloc[:, :20].join(read_table("oaks_covariates"))
+    with pytest.warns(UserWarning, match="'branch' lies between covariates"):
+        LogitNormalCompositional(covariates=["tree", "distTOground", "orientation"]).fit(table)
+
+
+def test_a_block_that_shows_one_part_is_refused():
+    counts = np.random.default_rng(0).poisson([9, 20, 30, 5, 0], (20, 5))
+    with pytest.raises(ValueError, match="Block 'b' has fewer than two parts"):
+        LogitNormalCompositional(blocks=list("aaabb")).fit(counts)

@@ -93,3 +93,18 @@ def test_covariates_guide_the_filling_and_pass_through():
 def test_anything_but_a_density_is_refused():
     with pytest.raises(TypeError, match="estimator is a CLR"):
         DensityImputer(CLR()).fit(np.eye(3) + 1)
+
+
+def test_without_limits_zeros_stay_below_what_the_laboratory_detected(read_table):
+    truth = read_table("gemas").to_numpy()[:500]
+    is_low = (truth < np.quantile(truth, 0.25, axis=0)) & (np.arange(truth.shape[1]) % 3 == 1)
+    filled = DensityImputer().fit_transform(truth * ~is_low)
+    assert np.all((filled < np.where(is_low, np.inf, truth).min(axis=0))[is_low])
+    assert abs(np.log(filled / truth)[is_low].mean()) < 0.2
+
+
+def test_closed_rows_keep_the_limits_of_their_own_depths():
+    rng = np.random.default_rng(0)
+    counts = rng.multinomial(rng.integers(30, 3000, 100), rng.dirichlet(np.ones(12), 100))
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    assert DensityImputer().fit(shares).estimator_.detection_limit == "auto"

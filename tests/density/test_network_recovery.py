@@ -144,3 +144,10 @@ def test_a_wide_ridge_predicts_as_well_from_its_factors_as_from_every_pair(monke
     by_pairs = model.fit(X[:100]).score(X[100:])
     without_links = model.set_params(alpha=1e6).fit(X[:100]).score(X[100:])
     assert by_factors >= by_pairs > without_links + 10
+
+
+@both
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_part_that_was_never_seen_has_no_link(Density, l1_ratio):
+    counts = np.random.default_rng(0).poisson([0, 1, 50, 0.1, 0.4, 0], (60, 6))
+    assert not Density(0.05, l1_ratio=l1_ratio).fit(counts).couplings_[[0, 5]].any()

@@ -58,7 +58,7 @@ class Chains:
     def _watched(self, states: Floats) -> Floats:
         watched = np.column_stack([states, self.exponent(states)])
         watched -= watched.mean(axis=0)
-        # Rounding noise, as in a flat exponent, has no memory to wait for.
+        # Ignore the exponent if it is constant up to rounding.
         watched[:, -1] *= watched[:, -1].std() > 1e-6
         return watched / np.maximum(watched.std(axis=0), 1e-300)
 

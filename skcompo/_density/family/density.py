@@ -125,7 +125,7 @@ class Density:
         noise = float(np.linalg.norm(weights)) / (5 if n_parts <= 8 else 1)
         if noise <= _MOST_NOISE:
             return draws.shares[:, self._back], weights, noise
-        # Chains are the last resort: they blow rounding errors up to the size of their noise.
+        # Chains come last: rounding changes their draws, so the order of the columns would matter.
         shares = self.sample(max(n_chains, 2000), np.random.default_rng(self.seed), 1, 0)[0]
         return shares, np.full(len(shares), 1 / len(shares)), 2 * len(shares) ** -0.5
 

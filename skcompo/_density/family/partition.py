@@ -51,7 +51,7 @@ def by_importance(
         # Each eighth of the sequence is balanced in itself, and so gives an estimate of its own.
         error = float(np.std(8 * weights.reshape(8, -1).sum(axis=1), ddof=1) / np.sqrt(8))
         if n_parts > 4:
-            # Eight figures can agree by luck; take Sobol points to gain fourfold at most.
+            # Eight estimates can agree by chance, so keep a quarter of plain Monte Carlo's error.
             error = max(error, float(np.linalg.norm(weights - 1 / len(weights))) / 4)
         if error <= target_error or 2 * len(shares) > most_draws:
             log_partition = float(logsumexp(log_weights) - np.log(len(shares)))

@@ -29,14 +29,14 @@ class StructuredMatrix:
 
     Attributes
     ----------
-    diagonal : ndarray of shape (n_parts,)
+    diagonal_term : ndarray of shape (n_parts,)
     linked : ndarray of shape (n_linked,)
         In ascending order.
     block : ndarray of shape (n_linked, n_linked)
     left, right : ndarray of shape (n_parts, rank)
     """
 
-    diagonal: Floats
+    diagonal_term: Floats
     linked: Integers
     block: Floats
     left: Floats
@@ -61,27 +61,29 @@ class StructuredMatrix:
         return cls.within_identity(np.empty((0, 0)), np.arange(0), size)
 
     def __len__(self) -> int:
-        return len(self.diagonal)
+        return len(self.diagonal_term)
 
     @property
     def is_dense(self) -> bool:
-        return len(self.linked) == len(self.diagonal)
+        return len(self.linked) == len(self.diagonal_term)
 
     def plus(self, left: Floats, right: Floats) -> Self:
         """This matrix plus ``left @ right.T``."""
         left = np.concatenate([self.left, left], axis=1)
         right = np.concatenate([self.right, right], axis=1)
-        return type(self)(self.diagonal, self.linked, self.block, left, right)
+        return type(self)(self.diagonal_term, self.linked, self.block, left, right)
 
     def plus_diagonal(self, values: Floats) -> Self:
-        return type(self)(self.diagonal + values, self.linked, self.block, self.left, self.right)
+        return type(self)(
+            self.diagonal_term + values, self.linked, self.block, self.left, self.right
+        )
 
     def scaled(self, factors: Floats) -> Self:
         """With each row and each column multiplied by its factor."""
         of_linked, column = factors[self.linked], factors[:, None]
         block = self.block * of_linked
         block *= of_linked[:, None]
-        diagonal = self.diagonal * factors**2
+        diagonal = self.diagonal_term * factors**2
         return type(self)(diagonal, self.linked, block, self.left * column, self.right * column)
 
     def projected(self, along: Floats, normals: Floats) -> Self:
@@ -89,7 +91,7 @@ class StructuredMatrix:
 
         Both have shape (n_parts, k), and ``normals.T @ along`` is the identity.
         """
-        image = self.times_few(normals.T).T
+        image = self.times_by_terms(normals.T).T
         image -= along @ (normals.T @ image) / 2
         return self.plus(np.hstack([along, image]), -np.hstack([image, along]))
 
@@ -100,16 +102,16 @@ class StructuredMatrix:
             result += self.block
         else:
             result[np.ix_(self.linked, self.linked)] += self.block
-        result.flat[:: len(self) + 1] += self.diagonal
+        result.flat[:: len(self) + 1] += self.diagonal_term
         return result
 
-    def among(self, parts: Integers) -> Floats:
+    def submatrix(self, parts: Integers) -> Floats:
         """The dense matrix of these rows and columns, which are in ascending order."""
         if self.is_dense:
             return submatrix(self.dense, parts)
         _, in_parts, in_block = np.intersect1d(parts, self.linked, True, return_indices=True)
         block, left, right = submatrix(self.block, in_block), self.left[parts], self.right[parts]
-        return type(self)(self.diagonal[parts], in_parts, block, left, right).to_dense()
+        return type(self)(self.diagonal_term[parts], in_parts, block, left, right).to_dense()
 
     @property
     def paired(self) -> Integers:
@@ -118,14 +120,14 @@ class StructuredMatrix:
 
     @cached_property
     def dense(self) -> Floats:
-        """As ``to_dense``, for a matrix that is read many times."""
-        is_block = self.is_dense and not (self.left.size or self.diagonal.any())
+        """As ``to_dense``, for a matrix that is read many times. It must not be modified."""
+        is_block = self.is_dense and not (self.left.size or self.diagonal_term.any())
         return self.block if is_block else self.to_dense()
 
     @cached_property
     def diag(self) -> Floats:
         """The diagonal of the whole matrix."""
-        result = np.vecdot(self.left, self.right) + self.diagonal
+        result = np.vecdot(self.left, self.right) + self.diagonal_term
         result[self.linked] += self.block.diagonal()
         return result
 
@@ -134,9 +136,9 @@ class StructuredMatrix:
         if self.is_dense and self._sparse_block is None:
             return rows @ self.dense
         block = self.block if self._sparse_block is None else self._sparse_block
-        return replace(self, block=block).times_few(rows)
+        return replace(self, block=block).times_by_terms(rows)
 
-    def times_few(self, rows: Floats) -> Floats:
+    def times_by_terms(self, rows: Floats) -> Floats:
         """``rows @ self``, term by term."""
         product = self._core_times(rows)
         if self.left.size:
@@ -147,29 +149,29 @@ class StructuredMatrix:
         """The diagonal of ``self @ other``, where both have the same linked parts."""
         if self.is_dense:
             return np.vecdot(self.dense, other.dense)
-        result = self.diagonal * other.diagonal
+        result = self.diagonal_term * other.diagonal_term
         result[self.linked] = np.vecdot(self._linked_core(), other._linked_core())
         result += np.vecdot(self._core_times(other.left.T).T, other.right)
-        return result + np.vecdot(self.left, other.times_few(self.right.T).T)
+        return result + np.vecdot(self.left, other.times_by_terms(self.right.T).T)
 
     def inverse(self, added: Floats) -> tuple["StructuredMatrix", float]:
         """The inverse and the log determinant of this matrix plus ``diag(added)``.
 
-        That must be positive definite. Its core need not be.
+        That must be positive definite. Its core need only be invertible.
         """
         if self.is_dense:
             dense, log_det = invert_positive(add_to_diagonal(self.dense, added))
             return self.of(dense), log_det
         core, log_det = self.plus_diagonal(added)._inverse_of_core()
         # Woodbury's identity, and the matrix determinant lemma.
-        left, right = (core.times_few(each.T) for each in (self.left, self.right))
+        left, right = (core.times_by_terms(each.T) for each in (self.left, self.right))
         capacitance = add_to_diagonal(right @ self.left, 1)
         inverse = core.plus(left.T, -np.linalg.solve(capacitance, right).T)
         return inverse, log_det + float(np.linalg.slogdet(capacitance)[1])
 
     def _inverse_of_core(self) -> tuple[Self, float]:
         """Also returns the logarithm of the core's absolute determinant."""
-        block, diagonal = self._linked_core(), self.diagonal.copy()
+        block, diagonal = self._linked_core(), self.diagonal_term.copy()
         # In standard units, because pivoting would lose the small entries beside large ones.
         diagonal[self.linked] = np.abs(block.diagonal())
         scales = np.outer(diagonal[self.linked] ** -0.5, diagonal[self.linked] ** -0.5)
@@ -180,10 +182,10 @@ class StructuredMatrix:
         return type(self)(1 / diagonal, self.linked, inverse, no_columns, no_columns), log_det
 
     def _linked_core(self) -> Floats:
-        return add_to_diagonal(self.block, self.diagonal[self.linked])
+        return add_to_diagonal(self.block, self.diagonal_term[self.linked])
 
     def _core_times(self, rows: Floats) -> Floats:
-        product = rows * self.diagonal
+        product = rows * self.diagonal_term
         linked = slice(None) if self.is_dense else self.linked
         product[..., linked] += rows[..., linked] @ self.block
         return product

@@ -56,7 +56,7 @@ def fit_and_correct(
     if not coordinates.size:
         return fit, density
     # In these coordinates the data have mean 0 and covariance I. The loadings lead back to parts.
-    loadings, size = covariance.times_few(coordinates).T, len(coordinates)
+    loadings, size = covariance.times_by_terms(coordinates).T, len(coordinates)
     aim, log_stretch, damping, before = mean, np.zeros((size, size)), 1.0, np.zeros(size + size**2)
     for _ in range(_MOST_ROUNDS):
         shares, weights, noise = density.weighted_draws(min(200 * size, 8000))
@@ -64,7 +64,7 @@ def fit_and_correct(
         offset = weights @ z
         actual = (z - offset).T * weights @ (z - offset)
         rescaled = coordinates * (aim / mean)
-        believed = _apply(np.sqrt, fit.covariance.times_few(rescaled) @ rescaled.T)
+        believed = _apply(np.sqrt, fit.covariance.times_by_terms(rescaled) @ rescaled.T)
         shortfall = _apply(np.log, believed @ np.linalg.solve(actual, believed)) / 2 - log_stretch
         errors = np.append(offset, shortfall)
         if np.abs(errors).max() < noise:

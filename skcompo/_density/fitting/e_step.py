@@ -96,8 +96,8 @@ def group_means(batches: list[Batch], values: Sequence[Floats]) -> tuple[Floats,
     n_groups = batches[-1].group + 1
     shares, totals = np.zeros(n_groups), np.zeros((n_groups, values[0].shape[1]))
     for batch, own in zip(batches, values, strict=True):
-        shares[batch.group] += batch.row_shares.sum()
-        totals[batch.group] += batch.row_shares @ own
+        shares[batch.group] += batch.row_weights.sum()
+        totals[batch.group] += batch.row_weights @ own
     return shares, totals / shares[:, None]
 
 
@@ -112,7 +112,7 @@ def _prior_of(model: AmountModel, sites: Floats | None) -> tuple[Prior, Boundari
         boundaries = fit_boundaries(covariance, tol=0.01, max_iter=20, start=sites)
         precision = boundaries.stiffness(precision, power).projected(weights, membership)
         slope = power * (boundaries.slopes - weights @ (boundaries.slopes @ membership))
-    lost = float(network.lost_dimensions.sum())
+    lost = float(network.trace_deficit.sum())
     return Prior(power, membership, weights, precision, slope, None, lost), boundaries
 
 
@@ -128,7 +128,7 @@ def _update_batch(
     """One round of propagation. Also returns the batch's share of the log likelihood, if asked."""
     posterior = batch.about(coef, prior.level_weights, prior.membership)
     result = propagate(posterior, prior, cavities, _SOLVER_STEPS)
-    posterior, shares = result.posterior, batch.row_shares
+    posterior, shares = result.posterior, batch.row_weights
     likelihood = float(shares @ log_evidence(result, prior, cavities)) if with_likelihood else 0.0
 
     x = without_levels(posterior.means, anchors, prior.membership)
@@ -163,6 +163,7 @@ def _add_up(
         unknown,
         reliability,
         fourth if fourth.size else None,
+        table.entries.ever_detected,
     )
     return Expectations(moments, regression, products, anchors)
 

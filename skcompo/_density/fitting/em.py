@@ -29,6 +29,10 @@ _PRIOR_ROWS_FOR_EFFECTS = 0.5
 _UNDAMPED_ROUNDS = 100
 # Of a variance. The correction is of first order, so it is not trusted beyond this.
 _MOST_INFLATION = 0.25
+# The largest change among many pairs is about this many times a typical one.
+_LARGEST_OVER_TYPICAL = 5
+# In SDs. The prior on a mean adds to the variance as if it were at most this far away.
+_FURTHEST_PRIOR = 5
 
 
 def fit_model(
@@ -108,18 +112,20 @@ def _variance_inflation(network: Network, unknown: Floats) -> Floats:
     Such a penalty weakens as the variances grow. Where the data say little about a part, that would
     add up round after round. The last factor is 0 for an exact part, and soon rises to 1.
     """
-    share = np.minimum(network.lost_dimensions / network.precision.diag, _MOST_INFLATION)
+    share = np.minimum(network.trace_deficit / network.precision.diag, _MOST_INFLATION)
     return network.sd**2 * share * (1 - (1 - unknown) ** 4)
 
 
 def _size_of_change(steps: Floats, sd: Floats, old: Network, new: Network) -> float:
-    """The root mean square of the parts' steps, or a fifth of the largest change of a pair."""
-    # A part that defines the level all but stands still, so its own SD is no unit for its step.
+    """The root mean square of the parts' steps, or the like for the pairs if that is larger."""
+    # A part that defines the level has almost no variance, so its step is scaled by the model's SD.
     of_coefficients = np.sum((steps[:-1] * np.minimum(sd / old.sd, 1)) ** 2)
     of_parts = np.sqrt((of_coefficients + np.sum(steps[-1] ** 2)) / len(sd))
     paired = np.union1d(old.correlation.paired, new.correlation.paired)
-    of_pairs = new.correlation.among(paired) - old.correlation.among(paired)
-    return float(max(of_parts, np.abs(of_pairs, out=of_pairs).max(initial=0) / 5))
+    of_pairs = new.correlation.submatrix(paired) - old.correlation.submatrix(paired)
+    return float(
+        max(of_parts, np.abs(of_pairs, out=of_pairs).max(initial=0) / _LARGEST_OVER_TYPICAL)
+    )
 
 
 def _acceleration_strengths(unknown: Floats, variation: Floats) -> Floats:
@@ -148,5 +154,5 @@ def _coefficient_step(
     to_prior = without_levels(to_prior, *levels)
     to_prior[1:] = np.sign(to_prior[1:]) * box_cox(np.abs(to_prior[1:]), power)
     step = without_levels((expected.regression + weights * to_prior) / (1 + weights), *levels)
-    distances = box_cox(np.minimum(to_prior[0], 5 * model.network.sd), power)
+    distances = box_cox(np.minimum(to_prior[0], _FURTHEST_PRIOR * model.network.sd), power)
     return step, weights[0] * distances**2

@@ -1,7 +1,7 @@
 """A ridge that keeps only the leading factors of the correlations, for E-steps on a wide table.
 
-With more parts than rows, all but the leading eigenvectors of a correlation matrix are noise. An
-E-step that leaves them out costs no N³, and does not fill in each row from that row's own noise.
+With more parts than rows, the weak eigenvectors of a correlation matrix are mostly noise. An E-step
+that leaves them out costs no N³, and does not fill in each row from that row's own noise.
 
 References
 ----------
@@ -15,6 +15,7 @@ from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.gaussian import Moments, Network
 from skcompo._utils.typing import Floats
 
+# More than the habitats or gradients of most studies. Spare factors get small loadings.
 _N_FACTORS = 40
 # With fewer parts the whole matrix is quick enough, and the factors are a large share of it.
 _FEWEST_PARTS = 400
@@ -29,7 +30,19 @@ def is_wide(moments: Moments) -> bool:
 def fit_factors(
     moments: Moments, sd: Floats, correlation: Floats, ridge: float, start: Network | None
 ) -> Network:
-    """The network whose correlations are the factors' share of the data's, shrunk by the ridge."""
+    """Approximate the correlations R by ``L L'`` plus a diagonal, shrunk by ``1 / (1 + ridge)``.
+
+    The loadings L come from subspace iteration on ``R - I``.
+
+    Parameters
+    ----------
+    moments : Moments
+    sd, correlation : ndarray of shapes (n_parts,) and (n_parts, n_parts)
+        Of the amounts, from ``complete_covariance``.
+    ridge : float
+    start : Network or None
+        The last round's network, whose loadings start the iteration.
+    """
     if start is not None and start.correlation.left.size:
         directions = start.correlation.left
     else:
@@ -46,5 +59,5 @@ def fit_factors(
     fitted = StructuredMatrix.identity(len(sd)).plus(loadings, loadings)
     fitted = fitted.plus_diagonal(-np.vecdot(loadings, loadings))
     precision = fitted.inverse(np.zeros(len(sd)))[0]
-    lost = 1 - np.vecdot(precision.to_dense(), correlation)
-    return Network(moments.membership, sd, precision, fitted, lost)
+    deficit = 1 - np.vecdot(precision.to_dense(), correlation)
+    return Network(moments.membership, sd, precision, fitted, deficit)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from skcompo._density.family.structured import StructuredMatrix
-from skcompo._utils.typing import Floats, Integers
+from skcompo._utils.typing import Booleans, Floats, Integers
 
 # No amount is taken to vary by less than 0.01%, which keeps constant parts finite.
 SMALLEST_VARIANCE = 1e-8
@@ -32,6 +32,8 @@ class Moments:
         The share of each part's variance that its posterior means show.
     fourth_moments : ndarray of shape (n_parts, n_parts), optional
         The mean of the product of two parts' squared posterior means. A lasso needs it.
+    ever_detected : ndarray of shape (n_parts,) or bool
+        A part that no row shows has no links.
     extra_variances : ndarray of shape (n_parts,) or float
         Added to the variances of the amounts.
     """
@@ -42,6 +44,7 @@ class Moments:
     unknown: Floats
     reliability: Floats
     fourth_moments: Floats | None = None
+    ever_detected: Booleans | bool = True
     extra_variances: Floats | float = 0.0
 
     def without_matrices(self) -> Self:
@@ -74,7 +77,7 @@ class Network:
     sd : ndarray of shape (n_parts,)
     precision, correlation : StructuredMatrix
         Each is the inverse of the other.
-    lost_dimensions : ndarray of shape (n_parts,)
+    trace_deficit : ndarray of shape (n_parts,)
         Each part's share of the gap ``n_parts - tr(precision @ data's correlations)``.
     order : ndarray of shape (n_parts,), optional
         The order in which the lasso visited the parts, if there was one.
@@ -84,7 +87,7 @@ class Network:
     sd: Floats
     precision: StructuredMatrix
     correlation: StructuredMatrix
-    lost_dimensions: Floats
+    trace_deficit: Floats
     order: Integers | None = None
     n_iter: int = 1
     converged: bool = True
@@ -94,10 +97,15 @@ class Network:
         identity = StructuredMatrix.identity(len(sd))
         return cls(membership, sd, identity, identity, np.zeros(len(sd)))
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a lasso fitted it."""
+        return self.order is not None
+
     @cached_property
     def level_slopes(self) -> Floats:
         """The amounts' precision times the membership: how each level depends on the amounts."""
-        return (self.precision.times_few(self.membership.T / self.sd) / self.sd).T
+        return (self.precision.times_by_terms(self.membership.T / self.sd) / self.sd).T
 
     def couplings(self) -> Floats:
         couplings = 0.0 - self.precision.to_dense()  # A plain minus would turn 0 into -0.

@@ -17,8 +17,9 @@ _PRIOR_ROWS = 2.0
 _WEIGHT_OF_UNIT_VARIANCE = 0.02
 # With more parts than this, one tight pair cannot take over the level.
 _MOST_PARTS_FOR_TRIPLES = 12
-# The robust level must lower the correlations to this fraction, so that noise does not decide.
-_CLEARLY_LESS = 0.85
+# The robust level counts in full if it lowers the correlations to the first fraction, and not at
+# all above the second, where noise would decide. A sharp switch could make EM alternate for ever.
+_CLEARLY_LESS, _HARDLY_LESS = 0.8, 0.9
 
 
 def starting_slopes(
@@ -46,6 +47,7 @@ def complete_covariance(
     variances = _apply_priors(moments, completed, is_penalised)
     # Rows of the prior add variance and no covariance.
     scale = np.maximum(variances * (1 + _prior_weights(moments)), completed) ** -0.5
+    scale *= moments.ever_detected
     covariance *= scale
     covariance *= scale[:, None]
     np.fill_diagonal(covariance, 1)
@@ -96,8 +98,9 @@ def _without_tight_pairs(moments: Moments, variances: Floats) -> Floats:
         correlation = complete_covariance(moments, membership / variances[:, None], True)[1]
         return float(np.abs(correlation).sum()) - len(variances)
 
-    is_better = total_correlation(robust) < _CLEARLY_LESS * total_correlation(variances)
-    return robust if is_better else variances
+    fraction = total_correlation(robust) / max(total_correlation(variances), 1e-12)
+    weight = np.interp(fraction, [_CLEARLY_LESS, _HARDLY_LESS], [1, 0])
+    return variances * (robust / variances) ** weight
 
 
 def _prior_weights(moments: Moments) -> Floats:
@@ -111,6 +114,8 @@ def _apply_priors(moments: Moments, variances: Floats, is_penalised: bool) -> Fl
         # The well-known parts say what is typical. Among many rare ones, a median would not.
         # If no part is known at all, this comes to 1.
         trust, logs = (1 - moments.unknown) ** 2, np.log(np.maximum(variances, SMALLEST_VARIANCE))
+        # A part is known only against others of its block.
+        trust *= np.minimum(moments.membership @ (trust @ moments.membership) - trust, 1)
         typical = np.exp(trust @ logs / (trust.sum() + _WEIGHT_OF_UNIT_VARIANCE))
         variances = (variances + weights * typical) / (1 + weights)
     variances = np.maximum(variances + moments.extra_variances, SMALLEST_VARIANCE)

@@ -63,7 +63,7 @@ def fit_boundaries(
     steps, converged = _DampedSteps(), False
     for n_iter in range(1, max_iter + 1):
         overdispersion, flat = _flat_directions(covariance, sites)
-        lost = covariance.times_few(flat.T).T / np.sqrt(overdispersion)
+        lost = covariance.times_by_terms(flat.T).T / np.sqrt(overdispersion)
         variances = np.maximum(covariance.diag - np.vecdot(lost, lost), 1e-30)
         slopes, wanted, skews, log_masses = _match_means(np.maximum(1 / variances - sites, 0))
         converged = bool(np.abs((wanted - sites) * variances).max() <= tol)
@@ -92,7 +92,9 @@ def _by_lanczos(covariance: StructuredMatrix, roots: Floats) -> tuple[Floats, Fl
     n_wanted = 8
     while n_wanted * _PARTS_FOR_EACH_LANCZOS_VECTOR <= np.count_nonzero(roots):
         scaled = LinearOperator(
-            (len(roots), len(roots)), lambda x: roots * covariance.times_few(roots * x), dtype=float
+            (len(roots), len(roots)),
+            lambda x: roots * covariance.times_by_terms(roots * x),
+            dtype=float,
         )
         # This start does not depend on the order of the parts.
         values, vectors = eigsh(scaled, n_wanted, which="LA", v0=roots, tol=1e-4)

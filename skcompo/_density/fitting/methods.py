@@ -20,7 +20,7 @@ from skcompo._density.fitting.verdict import looks_plausible, reproduces
 from skcompo._utils.typing import Floats
 
 # Keeps squares and their inverses within the range of a float.
-_SMALLEST_MEAN = 1e-60
+SMALLEST_MEAN = 1e-60
 # A pseudolikelihood that suits its data is all but solved after this many iterations.
 _TRIAL_ITERATIONS = 15
 # With more parts, a convex direction may lead to a far peak that no search is sure to find.
@@ -51,16 +51,22 @@ def by_likelihood(model: AmountModel, options: SolverOptions, seed: int) -> MaxE
         among_blocks = np.eye(len(totals)) - np.outer(totals, totals) / (totals @ totals)
         covariance = covariance.plus(block_sd**2 * membership @ among_blocks, membership)
         precision = precision.plus(weights / block_sd**2, weights)
-    mean = np.maximum(weights @ totals, _SMALLEST_MEAN)
-    # Small errors are worth correcting only with few parts, where sampling is cheap, and many rows,
-    # where they are not lost in the data's own noise. At small powers they do not show in a score.
-    negligible = max(min(3e-5 * len(mean) ** 2, 0.03), min(2 / model.table.n_rows, 0.05)) / power**2
+    mean = np.maximum(weights @ totals, SMALLEST_MEAN)
+    negligible = _negligible_error(len(mean), model.table.n_rows, power)
     fit, density = fit_and_correct(
         mean, covariance, precision, negligible, options.tol, options.max_iter, seed
     )
     powered = PoweredDensity(density, power, membership, block_sd)
     n_too_wide = int(np.sum(fit.overdispersion > 2))
     return MaxEntFit(powered, "likelihood", fit.n_iter, fit.converged, n_too_wide)
+
+
+def _negligible_error(n_parts: int, n_rows: float, power: float) -> float:
+    """The error of log Z, in nats, that is not worth correcting by sampling."""
+    too_costly = min(3e-5 * n_parts**2, 0.03)  # Sampling is cheap only with few parts.
+    lost_in_noise = min(2 / n_rows, 0.05)  # The data themselves fix a score no better.
+    # At small powers the boundaries are far out in the tails, where few rows lie.
+    return max(too_costly, lost_in_noise) / power**2
 
 
 class ExactRows(NamedTuple):
@@ -102,11 +108,10 @@ def by_pseudolikelihood(
 
 def suits_pseudolikelihood(model: AmountModel) -> bool:
     """Whether this is the paper's setting: power 1, a ridge, one block and nearly exact rows."""
-    is_dense = model.network.order is None
     return (
         model.power == 1
         and model.table.is_plain
-        and is_dense
+        and not model.network.is_sparse
         and model.moments.unknown.max() < _MOST_UNKNOWN
     )
 
@@ -116,7 +121,7 @@ def try_pseudolikelihood(
 ) -> MaxEntFit | None:
     """The fit of ``by_pseudolikelihood``, if its density has the data's means and spreads."""
     scatter = rows.scatter
-    if scatter.is_singular() or scatter.mean.min() < _SMALLEST_MEAN:
+    if scatter.is_singular() or scatter.mean.min() < SMALLEST_MEAN:
         return None
 
     def fit_for(max_iter: int) -> MaxEntFit | None:
@@ -142,7 +147,7 @@ def network_of(density: PoweredDensity) -> Network:
 
 def model_scatter(model: AmountModel) -> Scatter:
     """The moments of the shares under a model of power 1, in which every part varies."""
-    mean = np.maximum(model.level_weights[:, 0], _SMALLEST_MEAN)
+    mean = np.maximum(model.level_weights[:, 0], SMALLEST_MEAN)
     covariance = model.network.ratio_covariance(model.level_weights).to_dense()
     # Rounding can take away all the variance of a part that is close to 1.
     covariance.flat[:: len(mean) + 1] = np.maximum(np.diag(covariance), 1e-30)

@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     rows: Integers
     group: int
     design: Floats  # These rows of the table's design.
-    row_shares: Floats  # And their shares of its weight.
+    row_weights: Floats  # Their weights, which sum to 1 over the table.
     coef: Floats  # The coefficients that the posterior's offsets were made with.
     posterior: Posterior
 

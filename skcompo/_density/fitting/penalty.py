@@ -87,7 +87,7 @@ def _unevenness(model: AmountModel) -> float:
     if model.state is None:
         return 1.0
     batches, cavities = model.state.batches, model.state.cavities
-    shares = np.concatenate([batch.row_shares for batch in batches])
+    shares = np.concatenate([batch.row_weights for batch in batches])
     unknown = np.concatenate([each.posterior.variances @ cavities[each.group] for each in batches])
     known = np.maximum(model.table.n_parts - unknown, 1e-3)
     return float(shares @ known**2 / (shares @ known) ** 2)
@@ -99,7 +99,7 @@ def _is_singular(model: AmountModel) -> bool:
     covariance = model.moments.covariance
     if not table.entries.are_exact:
         x = model.posterior().means
-        covariance = x.T * table.row_shares @ x
+        covariance = x.T * table.row_weights @ x
     covariance = (
         StructuredMatrix.of(covariance).projected(membership, even_weights(membership)).dense
     )

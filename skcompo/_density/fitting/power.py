@@ -15,7 +15,12 @@ from skcompo._density.family.linalg import canonical_order, invert_positive
 from skcompo._density.family.structured import StructuredMatrix
 from skcompo._density.fitting.em import em_round
 from skcompo._density.fitting.likelihood import fit_boundaries
-from skcompo._density.fitting.methods import MOST_PARTS_WITH_PEAKS, ExactRows, try_pseudolikelihood
+from skcompo._density.fitting.methods import (
+    MOST_PARTS_WITH_PEAKS,
+    SMALLEST_MEAN,
+    ExactRows,
+    try_pseudolikelihood,
+)
 from skcompo._density.fitting.model import AmountModel, SolverOptions
 from skcompo._density.fitting.precision import Penalty
 from skcompo._density.fitting.scatter import share_scatter
@@ -46,7 +51,7 @@ def choose_power(table: ObservedTable, allow_peaks: bool) -> float:
     table = _thinned(table, _MOST_EXACT_ENTRIES if is_direct else _MOST_ENTRIES)
     ridge = min(4 * table.n_parts / table.n_rows, 100.0)
     if is_direct:
-        logs, weights = np.log(table.entries.values), table.row_shares
+        logs, weights = np.log(table.entries.values), table.row_weights
         likelihood = cache(lambda at: _exact_likelihood(logs, weights, POWERS[at], ridge))
         best = _climb(likelihood)
         keeps_one = likelihood(best) - likelihood(0) <= _MARGIN
@@ -90,14 +95,14 @@ def _pseudolikelihood_competes(table: ObservedTable, rival: float, ridge: float)
     It can find several peaks, which parts that exclude each other need. The rows must be all but
     exact.
     """
-    entries, weights = table.entries, table.row_shares
+    entries, weights = table.entries, table.row_weights
     if not table.is_plain or table.n_parts > MOST_PARTS_WITH_PEAKS:
         return False
     noise = np.where(entries.kinds == COUNT, 1 / (entries.values + 1), entries.kinds != EXACT)
     if (weights @ noise).max() > _MOST_NOISE_FOR_PEAKS:
         return False
     rows = ExactRows.of(softmax(entries.rough_logs(), axis=1), weights)
-    mean = np.maximum(rows.scatter.mean, 1e-60)
+    mean = np.maximum(rows.scatter.mean, SMALLEST_MEAN)
     boundaries = fit_boundaries(
         StructuredMatrix.of(rows.scatter.covariance).scaled(1 / mean), 0.01, 20
     )
@@ -181,15 +186,17 @@ def _thinned(table: ObservedTable, most_entries: int) -> ObservedTable:
         return table
     shares = values if table.entries.are_exact else values * table.entries.detected()
     shares = shares / np.einsum("ij->i", shares)[:, None]
-    mean = table.row_shares @ shares
+    mean = table.row_weights @ shares
     step = -(-table.n_parts // _MOST_PARTS)
     # Every block keeps its most abundant part, so that its level stays known.
     order = canonical_order(-mean)
     parts = np.concatenate([order[block[order] > 0][::step] for block in membership.T])
     weights = table.weights
     if len(weights) * len(parts) > most_entries:
+        # Sort the rows by a pseudo-random projection that ignores the order of the columns, and
+        # take a systematic sample. Its offset is arbitrary, and keeps clear of ties.
         n_rows, order = most_entries // len(parts), canonical_order(shares @ np.cos(1e3 * mean))
-        ends = np.cumsum(table.row_shares[order])
+        ends = np.cumsum(table.row_weights[order])
         weights = np.zeros(len(order))
         weights[order] = np.diff(np.floor(ends * n_rows + 0.4321), prepend=0)
     usable = (table.entries.detected()[:, parts] @ membership[parts]).min(axis=1) > 0

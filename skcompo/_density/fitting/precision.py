@@ -48,7 +48,9 @@ def fit_network(
     max_iter: int,
     is_final: bool = True,
 ) -> Network:
-    """Fit the Gaussian model of the amounts.
+    """Minimise ``tr(R P) - log det P`` plus the penalty, over the amounts' precision matrix P.
+
+    R is the correlation matrix of the amounts, which P itself helps to complete.
 
     Parameters
     ----------
@@ -57,7 +59,7 @@ def fit_network(
     start : Network or None
         The fit to similar moments.
     tol : float
-        For the correlations. The levels are settled to a tenth of its square root.
+        For the correlations.
     max_iter : int
     is_final : bool
         False if another E-step follows. A lasso then takes just one step for the levels, and a
@@ -65,64 +67,73 @@ def fit_network(
     """
     if penalty.ridge < np.inf and not has_couplings(len(moments.covariance)):
         penalty = Penalty(0.0, 0.0)
-    level_tol, is_penalised = np.sqrt(tol) / 10, bool(penalty.lasso or penalty.ridge)
-    if penalty.lasso and start is not None and start.order is not None:
-        slopes = start.level_slopes
-    else:
-        # Under any ridge, the levels settle exactly where they would for independent parts.
-        guess = None if start is None else start.sd
-        slopes = starting_slopes(moments, guess, is_penalised, level_tol, max_iter)
-        if penalty.ridge == np.inf:
-            return Network.independent(moments.membership, complete_sd(moments, slopes))
-        if not penalty.lasso:
-            sd, correlation = complete_covariance(moments, slopes, is_penalised)
-            if is_wide(moments) and not is_final:
-                return fit_factors(moments, sd, correlation, penalty.ridge, start)
-            return _by_ridge(moments, sd, correlation, penalty.ridge)
-        start = None
+    if penalty.lasso and start is not None and start.is_sparse:
+        return _fit_sparse(moments, penalty, start.level_slopes, start, tol, max_iter, is_final)
+    # Under any ridge, the levels settle exactly where they would for independent parts.
+    guess, is_penalised = None if start is None else start.sd, bool(penalty.lasso or penalty.ridge)
+    slopes = starting_slopes(moments, guess, is_penalised, _level_tolerance(tol), max_iter)
+    if penalty.lasso:
+        return _fit_sparse(moments, penalty, slopes, None, tol, max_iter, is_final)
+    if penalty.ridge == np.inf:
+        return Network.independent(moments.membership, complete_sd(moments, slopes))
+    sd, correlation = complete_covariance(moments, slopes, is_penalised)
+    if is_wide(moments) and not is_final:
+        return fit_factors(moments, sd, correlation, penalty.ridge, start)
+    return _by_ridge(moments, sd, correlation, penalty.ridge)
 
-    def refit(slopes: Floats) -> Network:
-        nonlocal start
-        sd, correlation = complete_covariance(moments, slopes, is_penalised)
-        start = _by_lasso(moments, sd, correlation, penalty, start, tol, max_iter)
-        return start
 
-    network = refit(slopes)
-    if not is_final:
+def _level_tolerance(tol: float) -> float:
+    """An error in the levels changes the likelihood by about its square."""
+    return float(np.sqrt(tol)) / 10
+
+
+def _fit_sparse(
+    moments: Moments,
+    penalty: Penalty,
+    slopes: Floats,
+    start: Network | None,
+    tol: float,
+    max_iter: int,
+    settle_levels: bool,
+) -> Network:
+    """Alternate between the lasso and the levels, from these ``Network.level_slopes``."""
+    network = _by_lasso(moments, slopes, penalty, start, tol, max_iter)
+    if not settle_levels:
         return network
     # In these units, the slopes of independent parts are all 1.
-    unit, membership = network.sd[:, None] ** -2, moments.membership
+    unit = network.sd[:, None] ** -2
 
     def update(point: Floats) -> Floats | None:
-        slopes = point.reshape(unit.shape[0], -1) * unit
-        if np.linalg.eigvalsh(membership.T @ slopes)[0] <= 0:
+        nonlocal network  # Each lasso starts from the last.
+        slopes = point.reshape(len(unit), -1) * unit
+        if np.linalg.eigvalsh(moments.membership.T @ slopes)[0] <= 0:
             return None
-        return (refit(slopes).level_slopes / unit).ravel()
+        network = _by_lasso(moments, slopes, penalty, network, tol, max_iter)
+        return (network.level_slopes / unit).ravel()
 
     first = (slopes / unit).ravel(), (network.level_slopes / unit).ravel()
-    n_iter, converged = find_fixed_point(update, *first, level_tol, max_iter)[1:]
-    assert start is not None
-    return replace(start, n_iter=n_iter, converged=converged and start.converged)
+    n_iter, converged = find_fixed_point(update, *first, _level_tolerance(tol), max_iter)[1:]
+    return replace(network, n_iter=n_iter, converged=converged and network.converged)
 
 
 def _by_ridge(moments: Moments, sd: Floats, correlation: Floats, ridge: float) -> Network:
     fitted = _with_ridge(correlation, ridge)
     precision = invert_positive(fitted)[0]
-    lost = np.vecdot(precision, fitted - correlation)
+    deficit = np.vecdot(precision, fitted - correlation)
     return Network(
-        moments.membership, sd, StructuredMatrix.of(precision), StructuredMatrix.of(fitted), lost
+        moments.membership, sd, StructuredMatrix.of(precision), StructuredMatrix.of(fitted), deficit
     )
 
 
 def _by_lasso(
     moments: Moments,
-    sd: Floats,
-    correlation: Floats,
+    slopes: Floats,
     penalty: Penalty,
     start: Network | None,
     tol: float,
     max_iter: int,
 ) -> Network:
+    sd, correlation = complete_covariance(moments, slopes, True)
     # A part with no correlation above its penalty has no edge. In a large table that is most parts.
     penalties = moments.pair_noise * (penalty.lasso * penalty.pair_weights)
     np.fill_diagonal(penalties, np.inf)
@@ -133,7 +144,7 @@ def _by_lasso(
     assert order is not None
     warm = None
     if start is not None:
-        warm = start.precision.among(linked), start.correlation.among(linked)
+        warm = start.precision.submatrix(linked), start.correlation.submatrix(linked)
     precision, fitted, converged = solve_lasso(
         _with_ridge(correlation, penalty.ridge),
         penalties / (1 + penalty.ridge),
@@ -142,14 +153,14 @@ def _by_lasso(
         tol,
         max_iter,
     )
-    lost = np.zeros(len(sd))
-    lost[linked] = np.vecdot(precision, fitted - correlation)
+    deficit = np.zeros(len(sd))
+    deficit[linked] = np.vecdot(precision, fitted - correlation)
     return Network(
         moments.membership,
         sd,
         StructuredMatrix.within_identity(precision, linked, len(sd)),
         StructuredMatrix.within_identity(fitted, linked, len(sd)),
-        lost,
+        deficit,
         order,
         converged=converged,
     )

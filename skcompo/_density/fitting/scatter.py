@@ -36,17 +36,17 @@ class Scatter:
         return cholesky(correlation - 1e-11 * np.eye(len(correlation))) is None
 
 
-def share_scatter(shares: Floats, row_shares: Floats) -> Scatter:
-    """Of rows that sum to 1. ``row_shares`` are their weights, which sum to 1 too."""
-    mean = row_shares @ shares
-    return Scatter(mean, covariance_of(deviations(shares, mean), row_shares))
+def share_scatter(shares: Floats, row_weights: Floats) -> Scatter:
+    """Of rows that sum to 1. ``row_weights`` sum to 1 too."""
+    mean = row_weights @ shares
+    return Scatter(mean, covariance_of(deviations(shares, mean), row_weights))
 
 
-def covariance_of(centred: Floats, row_shares: Floats) -> Floats:
+def covariance_of(centred: Floats, row_weights: Floats) -> Floats:
     """The weighted covariance of rows that have been centred. They are overwritten."""
     # The rounding error of the mean, which a constant part would show as a spread.
-    drift = row_shares @ centred
-    if row_shares.min() == row_shares.max():
-        return centred.T @ centred * row_shares[0] - np.outer(drift, drift)
-    centred *= np.sqrt(row_shares)[:, None]
+    drift = row_weights @ centred
+    if row_weights.min() == row_weights.max():
+        return centred.T @ centred * row_weights[0] - np.outer(drift, drift)
+    centred *= np.sqrt(row_weights)[:, None]
     return centred.T @ centred - np.outer(drift, drift)

@@ -59,7 +59,7 @@ def start_em(table: ObservedTable, power: float, options: SolverOptions) -> Amou
             guess = Posterior.guess(
                 table.entries.take(own), design[own] @ coef, 0.0, weights, membership
             )
-            batches.append(Batch(own, group, design[own], table.row_shares[own], coef, guess))
+            batches.append(Batch(own, group, design[own], table.row_weights[own], coef, guess))
     network = Network.independent(membership, np.sqrt(variances))
     moments = Moments(np.zeros((0, 0)), membership, table.n_rows, undetected, 1 - undetected)
     state = _fresh_state(batches, prior_means, network)
@@ -123,7 +123,7 @@ def _rough_estimates(table: ObservedTable) -> tuple[Floats, Floats, Floats, Floa
     variances, undetected : ndarray of shape (n_parts,)
         The second is the share of each part's entries that did not detect it.
     """
-    entries, membership, shares = table.entries, table.membership, table.row_shares
+    entries, membership, shares = table.entries, table.membership, table.row_weights
     design = table.design
     logs, seen = entries.rough_logs(), entries.kinds != MISSING
     n_seen = np.maximum(shares @ seen, 0.1)
@@ -156,7 +156,7 @@ def _exact_deviations(
 ) -> tuple[Floats, Floats]:
     """``coef``, and closed deviations that are uncorrelated with the design."""
     shares, design, membership = table.entries.values, table.design, table.membership
-    projector = design.T * table.row_shares
+    projector = design.T * table.row_weights
     coef = np.zeros((len(projector), table.n_parts))
     if not power or len(coef) > 1:
         logs = without_levels(np.log(shares), even_weights(membership), membership)
@@ -169,7 +169,7 @@ def _exact_deviations(
     for _ in range(options.max_iter):
         adjusted = powered if len(coef) == 1 else powered / np.exp(power * design[:, 1:] @ coef[1:])
         deviations = close_blocks(adjusted, membership)
-        mean = np.maximum(table.row_shares @ deviations, 1e-300)
+        mean = np.maximum(table.row_weights @ deviations, 1e-300)
         deviations -= mean
         deviations /= power * mean
         coef[0], step = np.log(mean) / power, projector[1:] @ deviations
@@ -184,9 +184,9 @@ def _exact_moments(table: ObservedTable, deviations: Floats, for_lasso: bool) ->
     fourth, membership, values = None, table.membership, table.entries.values
     if for_lasso:
         deviations = without_levels(deviations, even_weights(membership), membership)
-        squares = deviations**2 * np.sqrt(table.row_shares)[:, None]
+        squares = deviations**2 * np.sqrt(table.row_weights)[:, None]
         fourth = squares.T @ squares
-    covariance = covariance_of(deviations, table.row_shares) * table.residual_inflation
+    covariance = covariance_of(deviations, table.row_weights) * table.residual_inflation
     # A part whose share never moves says nothing about how far it could.
     is_constant = np.abs(values[-1] - values[0]) <= 1e-9 * values[0]
     is_constant[is_constant] = (

@@ -8,8 +8,8 @@ from skcompo._utils.typing import Booleans, Floats
 DEEPEST = 1e11
 # Fewer values than this at the table's minimum, in parts that have zeros, are just a lower tail.
 _FEWEST_AT_A_THRESHOLD = 5
-# Real counts have small values too. A part's smallest value, times the number of its values within
-# a factor of 2 of that, must reach this for their absence to be a limit.
+# A limit is inferred only if a part's minimum, times the number of its values below twice that
+# minimum, reaches this. Otherwise small counts could be absent by chance.
 _CLEAR_LIMIT = 30
 # Up to this share of zeros, taking true absences for a limit does little harm.
 _FEW_ZEROS = 0.101
@@ -20,6 +20,11 @@ _FEWEST_VALUES, _WIDEST_END = 30, 1.6
 
 def are_whole(amounts: Floats) -> Booleans:
     return amounts == np.rint(amounts)
+
+
+def recorded_zeros(amounts: Floats, gaps: Booleans | None) -> Booleans:
+    """The zeros of a table whose gaps were set to 0 too."""
+    return amounts == 0 if gaps is None else (amounts == 0) & ~gaps
 
 
 def vary_like_counts(amounts: Floats, gaps: Booleans | None, weights: Floats) -> bool:
@@ -64,7 +69,7 @@ def find_pseudocount(counts: Floats, gaps: Booleans | None, weights: Floats) -> 
     ones (Chao 1984, Scand J Stat 11:265).
     """
     smallest = float(smallest_positive(counts, default=1.0).min())
-    zeros = counts == 0 if gaps is None else (counts == 0) & ~gaps
+    zeros = recorded_zeros(counts, gaps)
     n_zeros, n_smallest, n_next = (
         weights @ entries.sum(axis=1)
         for entries in (zeros, counts == smallest, counts == smallest + 1)
@@ -80,7 +85,7 @@ def find_smallest_counts(counts: Floats, gaps: Booleans | None, weights: Floats)
     limit for each part. Either shows as values that pile up at the minimum, with only zeros below.
     """
     own = smallest_positive(counts, default=1.0)
-    zeros = counts == 0 if gaps is None else (counts == 0) & ~gaps
+    zeros = recorded_zeros(counts, gaps)
     totals = counts.sum(axis=1)
     zeros &= totals[:, None] > own  # A shallow row explains its own zeros.
     n_lowest = weights @ ((counts > 0) & (counts <= 1.1 * own.min())) @ zeros.any(axis=0)

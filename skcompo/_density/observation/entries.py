@@ -60,6 +60,11 @@ class Entries:
         """Which entries show that their part is present."""
         return (self.kinds <= COUNT) & (self.values > 0)
 
+    @cached_property
+    def ever_detected(self) -> Booleans:
+        """For each part, whether any row shows it."""
+        return np.asarray(self.detected().any(axis=0))
+
     def rough_logs(self) -> Floats:
         """A first guess at the log amounts, which is 0 for the missing ones."""
         logs = np.log(self.values + _STARTING_COUNT * (self.kinds == COUNT))
@@ -105,13 +110,13 @@ class ObservedTable:
         return float(np.clip(self.weights.sum(), 0.01, 1e20))
 
     @cached_property
-    def row_shares(self) -> Floats:
+    def row_weights(self) -> Floats:
         """The weights, scaled to sum to 1."""
         return self.weights / self.weights.sum()
 
     @cached_property
     def term_means(self) -> Floats:
-        return self.row_shares @ self.terms
+        return self.row_weights @ self.terms
 
     @cached_property
     def whitening(self) -> Floats:
@@ -122,10 +127,10 @@ class ObservedTable:
         centred = self.terms - self.term_means
         if not centred.size:
             return np.zeros((0, 0))
-        sd = np.sqrt(self.row_shares @ centred**2)
+        sd = np.sqrt(self.row_weights @ centred**2)
         scale = np.divide(1, sd, out=np.zeros_like(sd), where=np.ptp(self.terms, axis=0) > 0)
         scaled = centred * scale
-        variances, axes = np.linalg.eigh(scaled.T * self.row_shares @ scaled)
+        variances, axes = np.linalg.eigh(scaled.T * self.row_weights @ scaled)
         kept = variances > 1e-10
         return scale[:, None] * axes[:, kept] / np.sqrt(variances[kept])
 

@@ -30,6 +30,8 @@ _MOST_ROUNDS = 60
 # Nearly every row is finished by then. The rest are swinging to and fro.
 _UNDAMPED_ROUNDS = 6
 _SOLVER_STEPS = 8
+# The expansion in the level fails for a row of one or two counts. This bounds its error.
+_LEVEL_FACTOR_RANGE = 0.1, 10
 # Entries of the stack of matrices that one task inverts.
 _TASK_SIZE = 2**20
 
@@ -91,15 +93,15 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
     closure = prior.level_weights, prior.membership
     posterior = Posterior.guess(entries, typical_logs, prior.power, *closure)
     n_rows, n_parts = typical_logs.shape
-    rows, shared = np.arange(n_rows), prior.curvature.diag + 1e-12
-    scores, unknown, finished = np.empty(n_rows), np.empty((n_rows, n_parts)), []
+    rows, shared_precisions = np.arange(n_rows), prior.curvature.diag + 1e-12
+    scores, variance_ratios, finished = np.empty(n_rows), np.empty((n_rows, n_parts)), []
     for n_rounds in range(1, _MOST_ROUNDS + 1):
         if n_parts <= MOST_PARTS_FOR_OWN_CAVITIES:
             cavities = own_cavities(prior, posterior.site_precisions)
         elif len(rows) == n_rows:
-            variances = np.mean(1 / (shared + posterior.site_precisions), axis=0)
-            cavities = shared_cavities(prior, typical_sites(variances, shared))[0]
-            shared = cavities.precisions
+            variances = np.mean(1 / (shared_precisions + posterior.site_precisions), axis=0)
+            cavities = shared_cavities(prior, typical_sites(variances, shared_precisions))[0]
+            shared_precisions = cavities.precisions
         if n_rounds == 1:
             slopes = prior.gradient(posterior.means)
             step = step_to_joint_means(posterior, prior, cavities, slopes, _SOLVER_STEPS)[0]
@@ -115,7 +117,7 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
         done = (moves.max(axis=1) < _TOLERANCE) | (n_rounds == _MOST_ROUNDS)
         if done.any():
             scores[rows] = log_evidence(result, prior, cavities)
-            unknown[rows] = cavities.precisions * posterior.variances
+            variance_ratios[rows] = cavities.precisions * posterior.variances
             finished.append((rows[done], posterior.take(done).closed(*closure)))
         if done.all():
             break
@@ -125,7 +127,7 @@ def _infer_group(entries: Entries, typical_logs: Floats, prior: Prior) -> Infere
     posterior = Posterior.concatenate([each for _, each in finished]).take(order)
     scores += _row_constants(entries, prior.membership)
     if prior.power:
-        scores += _level_correction(posterior, prior, unknown)
+        scores += _level_correction(posterior, prior, variance_ratios)
     return Inference(scores, posterior.means, posterior.log_amounts())
 
 
@@ -139,7 +141,7 @@ def _expanded_at_joint_means(posterior: Posterior, joint_means: Floats) -> Poste
     return posterior.expanded_at(np.where(is_possible, joint_means, posterior.means))
 
 
-def _level_correction(posterior: Posterior, prior: Prior, unknown: Floats) -> Floats:
+def _level_correction(posterior: Posterior, prior: Prior, variance_ratios: Floats) -> Floats:
     """Laplace's correction for the curvature of the prior along each block's level.
 
     Closing divides the deviations by ``1 + power * level``. Propagation allows for that to first
@@ -148,9 +150,9 @@ def _level_correction(posterior: Posterior, prior: Prior, unknown: Floats) -> Fl
     The first-order term is ``power t g(x)``, where g is the level's gradient of ``propagate``. So
     the curvature also has the variance of g, and twice its regression on t.
 
-    ``unknown`` is each entry's posterior variance over its cavity's.
+    ``variance_ratios`` is each entry's posterior variance over its cavity's.
     """
-    x, power, correction = posterior.means, prior.power, np.zeros(len(unknown))
+    x, power, correction = posterior.means, prior.power, np.zeros(len(variance_ratios))
 
     def times_covariance(vectors: Floats) -> Floats:
         return solve(prior, posterior.site_precisions, vectors, 2 * _SOLVER_STEPS)[0]
@@ -162,15 +164,14 @@ def _level_correction(posterior: Posterior, prior: Prior, unknown: Floats) -> Fl
         level_variance = with_level @ weights + 1e-200
         # The mean of g, its gradient in x, its regression on t, and its variance given t.
         gradient = prior.gradient(x)
-        g_mean = (unknown - x * gradient) @ parts
+        g_mean = (variance_ratios - x * gradient) @ parts
         g_gradient = prior.slope - prior.gradient(x * parts) - gradient * parts
         g_on_level = np.vecdot(g_gradient, with_level) / level_variance
         g_variance = np.vecdot(g_gradient, times_covariance(g_gradient))
-        g_variance += 2 * unknown**2 @ parts - g_on_level**2 * level_variance
+        g_variance += 2 * variance_ratios**2 @ parts - g_on_level**2 * level_variance
         own = parts.sum() - 3 * g_mean - x @ (prior.slope * parts) + g_variance
         curvature = proximal + power**2 * own + 2 * power * g_on_level
-        # The expansion fails for a row of one or two counts. The bound keeps its error small.
-        correction -= np.log(np.clip(1 - level_variance * curvature, 0.1, 10)) / 2
+        correction -= np.log(np.clip(1 - level_variance * curvature, *_LEVEL_FACTOR_RANGE)) / 2
     return correction
 
 

@@ -19,6 +19,7 @@ from skcompo._density.observation.counts import (
     are_whole,
     find_pseudocount,
     find_smallest_counts,
+    recorded_zeros,
     smallest_positive,
     vary_like_counts,
 )
@@ -190,15 +191,15 @@ def _find_limit_shares(
 ) -> tuple[Floats, bool]:
     """``Measurement.limit_shares`` and ``Measurement.rows_have_limits``."""
     smallest = smallest_positive(shares, default=1.0)
-    zeros = shares == 0 if gaps is None else (shares == 0) & ~gaps
+    zeros = recorded_zeros(shares, gaps)
     if not zeros.any():
         return smallest, True
-    # Among shares of counts, a row's smallest shows what the row could detect. It then has company,
-    # as several parts are seen one to three times.
+    # Among shares of counts, a row's smallest shows what the row could detect. Such rows are
+    # recognised by their three smallest values, which are usually within a factor of 3.
     rows, positive = zeros.any(axis=1), np.where(shares > 0, shares, np.nan)
     lowest = np.sort(positive[rows], axis=1)
-    has_company = lowest[:, min(2, len(smallest) - 1)] <= 3 * SAME * lowest[:, 0]
-    if np.average(has_company, weights=weights[rows]) > _MAJORITY:
+    has_small_counts = lowest[:, min(2, len(smallest) - 1)] <= 3 * SAME * lowest[:, 0]
+    if np.average(has_small_counts, weights=weights[rows]) > _MAJORITY:
         return smallest, True
     # Otherwise each part has a limit in the laboratory's unit, which closing has blurred. Its
     # smallest share comes from the row with the largest total, and is far too low for the others.

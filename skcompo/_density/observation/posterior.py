@@ -37,6 +37,10 @@ TYPICAL_VARIANCE = 2.0
 _FAR = 40.0
 # The prior is linearised about the present level. One round may rescale a row by this much at most.
 _LARGEST_RESCALING = 0.3
+# In parts. Added to a block's size in the proximal term, so that a small block's level is held too.
+_EXTRA_LEVEL_STIFFNESS = 20
+# An entry whose variance would grow by more than this factor keeps this share of its old site.
+_OVERSHOOT, _KEPT_AFTER_OVERSHOOT = 4, 0.25
 # Up to this many parts, NumPy's loop over a stack of matrices beats one LAPACK call for each.
 _SMALL_MATRIX = 24
 
@@ -70,8 +74,8 @@ class Prior:
     slope : ndarray of shape (n_parts,)
     convex : ndarray of shape (n_parts, k), optional
         For a density with several peaks, the exponent also has the term ``|x @ convex|² / 2``.
-    lost_dimensions : float
-        By how much a penalty has left the training rows' mean ``x' precision x`` below normal.
+    trace_deficit : float
+        ``n_parts - tr(precision @ sample correlation)``, which is 0 without a penalty.
     """
 
     power: float
@@ -80,7 +84,7 @@ class Prior:
     precision: StructuredMatrix
     slope: Floats
     convex: Floats | None = None
-    lost_dimensions: float = 0.0
+    trace_deficit: float = 0.0
 
     @cached_property
     def level_stiffness(self) -> Floats:
@@ -88,7 +92,7 @@ class Prior:
 
         It is centred anew in every round, so it slows the level without biasing it.
         """
-        return self.power**2 * (self.membership.sum(axis=0) + 20)
+        return self.power**2 * (self.membership.sum(axis=0) + _EXTRA_LEVEL_STIFFNESS)
 
     @cached_property
     def curvature(self) -> StructuredMatrix:
@@ -261,9 +265,7 @@ class Round(NamedTuple):
     posterior: Posterior
     # The two below have shape (n_rows, n_parts), and are what the evidence is computed from.
     origins: Floats  # The means under the previous sites.
-    log_integrals: (
-        Floats  # Of each likelihood times its cavity, which is scaled to 1 at the origin.
-    )
+    log_integrals: Floats  # Of likelihood x cavity, with the cavity scaled to 1 at the origin.
 
 
 def propagate(
@@ -306,11 +308,12 @@ def propagate(
     slopes -= undone * np.maximum(diagonal - precisions, 0) / (diagonal + sites)
 
     log_integrals, means, variances = _tilted_moments(posterior, prior, origins, slopes, precisions)
-    # Against a flat cavity, an entry can overshoot. One whose SD would double is damped.
+    # Against a flat cavity, an entry can overshoot.
     before = precisions + posterior.site_precisions
-    overshoots = variances * before > 4
+    overshoots = variances * before > _OVERSHOOT
     if damping or overshoots.any():
-        kept = np.maximum(damping, 0.25 * overshoots) * (posterior.entries.kinds != EXACT) * before
+        kept = np.maximum(damping, _KEPT_AFTER_OVERSHOOT * overshoots) * before
+        kept *= posterior.entries.kinds != EXACT
         variances = 1 / (kept + (1 - kept / before) / variances)
         means += (origins - means) * kept * variances
     site_precisions = typical_sites(variances, precisions)
@@ -347,7 +350,7 @@ def _level_gradient(
     through the exponent, whose ``gradient`` in x is given, and through the Jacobian.
     """
     informed = posterior.site_precisions / (cavities + posterior.site_precisions)
-    of_penalty = prior.lost_dimensions / len(prior.slope)
+    of_penalty = prior.trace_deficit / len(prior.slope)
     return -(posterior.means * gradient + informed - of_penalty) @ prior.membership
 
 

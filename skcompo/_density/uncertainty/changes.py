@@ -69,7 +69,7 @@ class Departures:
         departures, precisions : ndarray of shape (..., n_pairs)
         """
         by_cluster = summing_matrix(clusters)
-        products, expected, revealed = (by_cluster @ a for a in self._by_row(first, second))
+        products, expected, pair_information = (by_cluster @ a for a in self._by_row(first, second))
         n_rows = (members @ np.bincount(clusters))[..., None]
         squares, variances = (
             members @ (by_cluster @ of_parts) for of_parts in (self.residuals**2, self.information)
@@ -77,29 +77,29 @@ class Departures:
         scales = rescaling(squares / n_rows, variances / n_rows, n_rows)
         scale = scales[..., first] * scales[..., second]
         spread = np.sqrt(variances[..., first] * variances[..., second])
-        all_products, all_expected, all_revealed = (
-            members @ a for a in (products, expected, revealed)
+        all_products, all_expected, total_information = (
+            members @ a for a in (products, expected, pair_information)
         )
         found, implied = (
             np.clip(total / spread, -_LARGEST_CORRELATION, _LARGEST_CORRELATION)
             for total in (scale * all_products, all_expected)
         )
-        departures = (np.arctanh(found) - np.arctanh(implied)) * spread / all_revealed
+        departures = (np.arctanh(found) - np.arctanh(implied)) * spread / total_information
 
         # The sandwich estimate of the variance, unless that is less than independent rows have.
-        excess, slope = products - expected, (all_products - all_expected) / all_revealed
-        variance = members @ excess**2 - 2 * slope * (members @ (excess * revealed))
-        variance += slope**2 * (members @ revealed**2)
+        excess, slope = products - expected, (all_products - all_expected) / total_information
+        variance = members @ excess**2 - 2 * slope * (members @ (excess * pair_information))
+        variance += slope**2 * (members @ pair_information**2)
         variance *= scale**2 / (1 + found**2)
         # Fisher's transform of n rows has the variance 1 / (n - 3).
         kept = np.maximum(1 - 3 / n_rows, 0.1)
-        return departures, kept * all_revealed**2 / np.maximum(variance, all_revealed)
+        return departures, kept * total_information**2 / np.maximum(variance, total_information)
 
     def _by_row(self, first: Integers, second: Integers) -> tuple[Floats, Floats, Floats]:
         """The products of the residuals, what is expected of them, and the information in them."""
         products = self.residuals[:, first] * self.residuals[:, second]
-        revealed = self.information[:, first] * self.information[:, second]
-        expected = revealed * self.expected[:, first, second][self.conditions]
+        pair_information = self.information[:, first] * self.information[:, second]
+        expected = pair_information * self.expected[:, first, second][self.conditions]
         by_batch = summing_matrix(self.batches)
-        shared = (by_batch @ (products - expected)) / (by_batch @ revealed)
-        return products, expected + revealed * shared[self.batches], revealed
+        shared = (by_batch @ (products - expected)) / (by_batch @ pair_information)
+        return products, expected + pair_information * shared[self.batches], pair_information

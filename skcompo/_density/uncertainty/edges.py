@@ -33,6 +33,8 @@ from skcompo._utils.typing import Floats, Integers
 # The first lasso keeps the pairs that stand out by this many standard errors. The penalty on a pair
 # then fades, and is gone once its partial correlation is twice as large as that.
 _FIRST_THRESHOLD = 2.5
+# The solver needs a positive penalty on every pair.
+_LEAST_PAIR_WEIGHT = 0.01
 # The sandwich estimate of a variance is noisy. It may not fall below this share of the model's.
 _LEAST_VARIANCE = 0.9
 # Residuals are scaled to their expected variance once they hold this many rows' information.
@@ -47,7 +49,7 @@ def fit_unshrunk(table: ObservedTable, power: float, options: SolverOptions) -> 
     for _ in range(2):
         model = fit_model(model, penalty, options, polish=False)
         sizes = np.abs(model.network.partial_correlations()) / (2 * lasso)
-        penalty = Penalty(lasso, 0.0, np.maximum(1 - sizes, 0.01))
+        penalty = Penalty(lasso, 0.0, np.maximum(1 - sizes, _LEAST_PAIR_WEIGHT))
     return fit_model(model, penalty, options)
 
 
@@ -145,7 +147,7 @@ class EdgeEstimates(NamedTuple):
 
 def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
     """From a model of ``fit_unshrunk``. ``units`` numbers each row's independent unit from 0."""
-    table, shares = model.table, model.table.row_shares
+    table, shares = model.table, model.table.row_weights
     residuals, information, expected = find_residuals(model, model.posterior(), table.weights)
     first, second = pairs = np.triu_indices(table.n_parts, k=1)
     products = residuals.T * shares @ residuals

@@ -34,7 +34,7 @@ def test_it_multiplies_as_its_dense_form_does(n_linked, density):
     matrix = matrix.scaled(scales).projected(along, normals)
     assert_allclose(matrix.dense, expected, atol=1e-10)
     parts = np.arange(0, SIZE, 7)
-    assert_allclose(matrix.among(parts), expected[np.ix_(parts, parts)], atol=1e-10)
+    assert_allclose(matrix.submatrix(parts), expected[np.ix_(parts, parts)], atol=1e-10)
     assert_allclose(matrix.diag, np.diag(expected), atol=1e-10)
     assert_allclose(matrix.times(rows), rows @ expected, atol=1e-9)
 

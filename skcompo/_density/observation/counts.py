@@ -34,7 +34,8 @@ def vary_like_counts(amounts: Floats, gaps: Booleans | None, weights: Floats) ->
     totals = amounts.sum(axis=1)
     if _are_rounded_shares(amounts, totals) or totals.min() > DEEPEST:
         return False
-    weights = weights / weights.max()
+    # Weights count as repeated rows, within a range that keeps the sums below finite.
+    weights = weights / weights.max() * np.clip(weights.max(), 1, 1e20)
     shares = weights @ amounts / max(weights @ totals, 1e-300)
     expected = np.outer(totals, shares)
     # Pearson's statistic is reliable only where at least one count is expected.

@@ -156,6 +156,25 @@ def ties(n_runs=60):
     )
 
 
+def lucky_wells(n_runs=100):
+    rows = []
+    for n_wells, drift in [(8, 2), (12, 0.5), (12, 2), (12, 5), (16, 2), (24, 2)]:
+        studies = (wells(seed, n_wells, 50, 0.0, drift, n_times=20) for seed in range(n_runs))
+        models = [ChannelCapacity().fit(own.data, own.target, own.groups) for own in studies]
+        bits = np.array([model.capacity_ for model in models])
+        hits = bits <= [1.96 * model.capacity_se_ for model in models]
+        figures = (f"{each:.2f}" for each in (np.median(bits), bits.mean(), bits.max()))
+        rows.append([n_wells, drift, *figures, f"{hits.mean():.0%}"])
+    write_table(
+        "capacity-wells",
+        ["wells", "drift", "median", "mean", "worst run", "0 within 1.96 SE"],
+        rows,
+        f"Capacity in bits where the truth is 0, over {n_runs} runs. Four doses share the wells, "
+        "which hold 50 tracks of 20 frames and are given as groups. Each well drifts as a random "
+        f"walk, whose final SD is in units of the noise. {COMMAND}",
+    )
+
+
 def null_p_value(design, seed):
     generator = np.random.default_rng(seed)
     y, X = np.repeat(np.arange(3), 60), generator.normal(size=(180, 1))
@@ -203,5 +222,6 @@ def null_p_values():
 if __name__ == "__main__":
     warnings.simplefilter("error")
     ties()
+    lucky_wells()
     intervals()
     null_p_values()

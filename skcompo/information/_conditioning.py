@@ -69,7 +69,8 @@ class Conditioning:
 
         A cell has the inverse propensity weight ``p(x) / q(x | z)`` in the mean of its own input.
         Where that is capped, part of the input is left unrepresented at z. Every cell at z then
-        counts towards that part, which credits no information for it.
+        counts towards that part, which credits no information for it. Otherwise two treatments
+        that act alike would be told apart by the plates that they were on.
         """
         given = np.ones(len(codes)) if sample_weights is None else sample_weights
         propensities = self._relative_frequencies(side_scores)[codes, np.arange(len(codes))]

@@ -1,4 +1,9 @@
-"""Decoding the input given side variables, with both classifiers scored on held-out cells."""
+"""Decoding the input given side variables, with both classifiers scored on held-out cells.
+
+The classifier reads the responses and the side variables, and the side model reads only the latter.
+This module fits the two. ``_conditioning`` divides one posterior by the other and weighs the cells.
+``_side_design`` and ``_adjustment`` matter only if side variables belong to whole wells.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

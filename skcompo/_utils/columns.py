@@ -120,7 +120,7 @@ class _Lookup:
         else:
             cure = (
                 f"Give a label, or a position below {self.n_columns}. If an earlier step of a "
-                "Pipeline drops that column, leave it out here."
+                f"Pipeline drops that column, leave it out here. {KEEPING_LABELS}"
             )
         shown = ", ".join(map(show_label, self.labels[:5])) + ", ..." * (len(self.labels) > 5)
         raise ValueError(

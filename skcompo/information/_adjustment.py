@@ -16,7 +16,8 @@ from skcompo._utils.typing import Floats, Integers
 from skcompo.information._cells import Cells
 from skcompo.information._folds import Folds
 
-# Where the two cannot be told apart, this gives the effect to the side variables.
+# Ridge penalties of the regression. The input's is much the larger, so where input and side
+# variables are collinear, their common effect is attributed to the side variables.
 _INPUT_PENALTY = 1e-4
 _SIDE_PENALTY = 1e-8
 
@@ -24,7 +25,19 @@ _SIDE_PENALTY = 1e-8
 @stored_record("adjustment")
 @dataclass(frozen=True)
 class Adjustment:
-    """An analysis of covariance, of a table whose side variables follow its responses."""
+    """An analysis of covariance: the linear effect of the side variables on each response.
+
+    Its tables hold the responses in their first columns, and then the encoded side variables.
+
+    Attributes
+    ----------
+    centre : ndarray of shape (n_side_columns,)
+        The mean of each side column, at which nothing is subtracted.
+    slopes : ndarray of shape (n_side_columns, n_responses)
+        From a regression of the responses on the side variables and the input together.
+    lowest, highest : ndarray of shape (n_responses,)
+        The range of each response in training.
+    """
 
     centre: Floats
     slopes: Floats
@@ -47,7 +60,11 @@ class Adjustment:
         return cls(centre, coef[: len(centre)] / spread[:, None], lowest, highest)
 
     def apply(self, X: Floats) -> Floats:
-        """A copy in which adjusting takes no response out of range, such as below 0 for a log."""
+        """A copy of X with the effect of the side variables subtracted from the responses.
+
+        No response is moved out of its training range, or further out than it was. A positive
+        response thus stays positive, and its logarithm can still be taken.
+        """
         responses, side = np.hsplit(X, [len(self.lowest)])
         adjusted = np.clip(
             responses - (side - self.centre) @ self.slopes,
@@ -58,7 +75,11 @@ class Adjustment:
 
 
 def adjust_out_of_fold(cells: Cells, folds: Folds | None) -> Cells:
-    """The cells with adjusted responses. A tested cell's own label plays no part in its change."""
+    """The cells with adjusted responses.
+
+    Each fold's test cells are adjusted with slopes from its training cells, so that their own
+    labels cannot leak into their responses.
+    """
     X, codes, n_responses = cells.X, cells.codes, cells.n_responses
     overall = Adjustment.fit(X, codes, n_responses)
     adjusted = overall.apply(X)
@@ -94,7 +115,10 @@ class SideAdjuster(Stored, TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Floats, y: Integers) -> Floats:
-        """The training cells trade their side variables at random, which then teach nothing."""
+        """Adjust the training cells, and shuffle the rows of their side variables.
+
+        The next step gets the columns that it expects, but can learn nothing from the side ones.
+        """
         table = self.fit(X, y).transform(X)
         np.random.default_rng(self.seed).shuffle(table[:, self.n_responses :])
         return table

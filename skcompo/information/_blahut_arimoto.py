@@ -16,14 +16,17 @@ from skcompo.information._chunks import fast_precision
 
 # Keeps the logarithm of a vanishing probability finite.
 _TINY = 1e-18
-# Smaller likelihood ratios make no difference, and would slow single precision down.
+# Log likelihood ratios are clipped here. Lower ones do not affect the result, and lead to subnormal
+# numbers, which are slow in single precision.
 _LOWEST_LOG_RATIO = -40.0
-# The search has converged after this many rounds without a gain, which span one extrapolation.
+# Convergence takes this many successive rounds without a gain, so that one of them follows an
+# extrapolation.
 _ROUNDS_WITHOUT_GAIN = 3
-# An input whose probability still grows by a share g a round has about this times g² nats to add.
+# If an input's probability still grows by a factor of 1 + g per round, J is taken to be this number
+# times g² nats short of its maximum.
 _GAIN_PER_SQUARED_GROWTH = 25.0
-# A jump changes a log probability by at most 1, and after this many rounds by ever less, so that
-# overshooting cannot go on for ever.
+# An extrapolation (a jump) changes a log probability by at most 1. After this many rounds that
+# limit shrinks as 1 / n_iter², so that overshooting dies out.
 _ROUNDS_OF_FULL_JUMPS = 60
 # No jump lowers a probability that is already below this, since it could take long to recover.
 _LEAST_PROBABILITY_TO_LOWER = 1e-5
@@ -85,11 +88,15 @@ def blahut_arimoto(
     return value, p, max_iter, False
 
 
-def _extrapolate(history: Floats, p: Floats, reach: float) -> Floats:
-    """A SQUAREM step from three successive log distributions, of which ``p`` is the last."""
+def _extrapolate(history: Floats, p: Floats, max_change: float) -> Floats:
+    """A SQUAREM step from three successive log distributions.
+
+    ``history`` (3, n_inputs) holds them, oldest first, and ``p`` is the last as probabilities. No
+    log probability changes by more than ``max_change`` before the result is normalised.
+    """
     first, second = history[1] - history[0], history[2] - 2 * history[1] + history[0]
     length = max(np.sqrt(p @ first**2 / (p @ second**2 + 1e-300)), 1.0)
     jump = history[0] + 2 * length * first + length**2 * second - history[2]
-    lowest = np.where(p > _LEAST_PROBABILITY_TO_LOWER, -reach, 0.0)
-    shifted = np.exp(history[2] + np.clip(jump, lowest, reach))
+    lowest = np.where(p > _LEAST_PROBABILITY_TO_LOWER, -max_change, 0.0)
+    shifted = np.exp(history[2] + np.clip(jump, lowest, max_change))
     return np.asarray(shifted / shifted.sum())

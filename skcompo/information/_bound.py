@@ -4,6 +4,10 @@ For input probabilities p and any posterior q, ``J = sum over x of p[x] * (C[x] 
 ``C[x]`` is the mean of ``log q(x | response)`` over the cells of input x. Throughout this package,
 a table of scores or probabilities has a row for each input and a column for each cell.
 
+An *input* is one level of the stimulus, and its *code* is its position among the sorted labels.
+A *score* is a log likelihood ratio: log p(response | input), up to a constant for each cell.
+A *unit* is an independent observation: a group, such as a well, or without groups a cell.
+
 References
 ----------
 Barber and Agakov (2003). The IM algorithm: a variational approach to information maximization.
@@ -23,11 +27,13 @@ from skcompo._utils.typing import Booleans, Floats, Integers
 from skcompo.information._maximisation import MAX_WEIGHT, Bound, maximise_bound
 
 BITS_PER_NAT = float(1 / np.log(2))
-# The share of the prior mixed into every posterior, so that a confident miss costs a finite amount.
+# Likelihood ratios, scaled to a mean of 1, are mixed with this share of the uninformative ratio 1.
+# That puts a floor under them, so a confident misclassification costs a finite amount.
 PRIOR_SHARE = 1e-3
-# From fewer cells than this, the PCD of a pair would be mostly noise.
+# With side variables, a pair's probability of correct discrimination (PCD) needs this many cells of
+# each input, or half of a small input's, at side values that had both. Fewer give mostly noise.
 _FEWEST_COMPARABLE_CELLS = 10
-# Log odds that differ by less than this are a tie, whatever rounding has made of them.
+# Log odds that differ by less than this count as tied, since rounding could order them either way.
 _TIED_LOG_ODDS = 1e-10
 
 
@@ -75,11 +81,12 @@ class ScoredCells:
     own_weights : ndarray of shape (n_cells,)
         How much each cell counts in the mean of its own input.
     other_weights : ndarray of shape (n_inputs, n_cells) or None
-        How much it counts besides in the mean of any input. Only side variables call for that.
-        The two kinds of weight together sum to 1 for each input.
+        Further weights, with which a cell can count in the mean of any input. They arise only with
+        side variables: see ``Conditioning.weigh``. The two kinds together sum to 1 for each input.
     units : ndarray of shape (n_cells,) or None
         Cells that share a unit, such as a well, are not independent. Without units, all are.
     max_temperature : float
+        The largest factor by which calibration may multiply the scores.
     """
 
     scores: Floats
@@ -132,7 +139,7 @@ class ScoredCells:
         return means if self.other_weights is None else means + np.vecdot(terms, self.other_weights)
 
     def standard_error(self, terms: Floats, distribution: Floats) -> float:
-        """The standard error of ``distribution @ input_means(terms)``, robust to the units."""
+        """The standard error of ``distribution @ input_means(terms)``, clustered by unit."""
         means, counts = self.input_means(terms), self.units_per_input
         scale = distribution * np.sqrt(counts / np.maximum(counts - 1, 1))
         influence = (self.own(terms) - means[self.codes]) * self.own_weights * scale[self.codes]
@@ -142,9 +149,11 @@ class ScoredCells:
         return float(np.linalg.norm(by_unit))
 
     def effective_counts(self) -> Floats:
-        """For each input, how many independent and equally weighted cells its own are worth.
+        """The effective sample size of each input, of shape (n_inputs,).
 
-        This divides by Kish's design effect, from how alike the scores of a unit's cells are.
+        It is Kish's effective size for the unequal weights, divided by the design effect of the
+        units: the cluster-robust variance of the mean scores over their variance for independent
+        cells. That division never takes it below the number of units.
         """
         m = len(self.scores)
         totals = np.bincount(self.codes, self.own_weights, minlength=m)
@@ -154,20 +163,20 @@ class ScoredCells:
         wells = np.unique(self.units * m + self.codes, return_inverse=True)[1]
         n_units = self.units_per_input
         correction = np.sqrt(n_units / np.maximum(n_units - 1, 1))[self.codes]
-        between = within = 0.0
+        clustered = independent = 0.0
         for row in self.scores - self.scores.mean(axis=0):
             means = np.bincount(self.codes, row * self.own_weights, minlength=m) / totals
             residuals = (row - means[self.codes]) * self.own_weights
-            between += np.sum(np.bincount(wells, residuals * correction) ** 2)
-            within += residuals @ residuals
-        return np.maximum(
-            counts / max(between / (within + 1e-300), 1.0), np.minimum(n_units, counts)
-        )
+            clustered += np.sum(np.bincount(wells, residuals * correction) ** 2)
+            independent += residuals @ residuals
+        design_effect = max(clustered / (independent + 1e-300), 1.0)
+        return np.maximum(counts / design_effect, np.minimum(n_units, counts))
 
     def inverse_sizes(self, distribution: Floats) -> Floats:
-        """One over the number of independent cells behind the capacity, and behind the MI."""
+        """1 / effective sample size, for the capacity and for the MI at this input distribution."""
         inverses = 1 / self.effective_counts()
-        # A weak channel reaches its capacity with two inputs, whichever those are.
+        # Both are the sum of p² / n over the inputs. A weak channel reaches its capacity with p =
+        # 1/2 on two inputs. Which two is not known, so 1 / n is averaged over all.
         return np.array([inverses.mean() / 2, distribution**2 @ inverses])
 
 
@@ -257,6 +266,7 @@ def balanced_pair_accuracy(
     """
     logits = uniform.logits(cells.scores)
     margins = cells.own(logits) - logits
+    # 1 where a cell's true input beats the row's input, -1 where it loses, and 0 for a tie.
     leads = (margins > _TIED_LOG_ODDS) * 1.0 - (margins < -_TIED_LOG_ODDS)
     members = np.eye(len(logits))[cells.codes]
     weights = members * cells.own_weights[:, None]

@@ -67,8 +67,8 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         ``mutual_information_``, ``score`` and the predictions. None means equal weights.
     side_variables : column, list of columns or None, default=None
         Names or positions of columns of X to condition on. Text and categoricals are
-        categories. So are whole numbers and dates, unless they have over 100 levels, or over 20
-        of which some are rare.
+        categories. So are whole numbers and dates, unless they have over 100 distinct values, or
+        over 20 with some of them rare. They are then read as a quantity.
     side_estimator : classifier or None, default=None
         Predicts the input from the side variables alone, so that this can be discounted. None
         means a random forest, whose probabilities are recalibrated like those of any other, or for
@@ -120,7 +120,8 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         The cells used, and those dropped for their gaps. Copies of a cell count once.
     estimator_ : classifier
         Fitted to all cells. One that you supplied has positions in ``classes_`` as its labels.
-        It ends a pipeline if the responses had to be adjusted for the groups' side variables.
+        If the responses had to be adjusted for side variables of whole groups, this is a pipeline
+        of a :class:`~skcompo.information.SideAdjuster` and your classifier.
     n_iter_ : int
         Steps of the search for the best input distribution.
 
@@ -298,7 +299,7 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         return pandas.DataFrame(self.pcd_[np.ix_(order, order)], index=labels, columns=labels)
 
     def _read(self, X: Table) -> Cells:
-        """New cells, with their gaps, and for now with 0 as the code of their input."""
+        """New cells, with their gaps. Their inputs are not known, so every code is 0."""
         check_is_fitted(self)
         numbers, layout = read_table(self, X, layout=self._layout)
         frame = response_frame(X, layout) if wants_frame(self.estimator_, layout.names) else None
@@ -314,14 +315,17 @@ class ChannelCapacity(Stored, ClassifierMixin, BaseEstimator):
         return np.array(positions)[codes]
 
     def _scores(self, cells: Cells) -> tuple[Floats, Floats]:
-        """Log likelihood ratios, and those from the side variables alone."""
+        """The log likelihood ratios of these cells, and those of the side model.
+
+        Both have the shape (n_inputs, n_cells). Without side variables the second has no rows.
+        """
         cells = fill_gaps(cells) if self.nan_policy == "interpolate" else cells
         rows = np.arange(len(cells.X))
         with one_blas_thread():
             scores = self._decoder.scores(cells.table_of(rows))
             if self._conditioning is None:
                 return scores, scores[:0]
-            side_table = cells.with_features(cells.X[:, cells.side]).table_of(rows)
+            side_table = cells.side_as_responses().table_of(rows)
             side_scores = self._conditioning.decoder.scores(side_table)
             return self._conditioning.scores(scores, side_scores), side_scores
 

@@ -19,8 +19,9 @@ from skcompo.information._layout import Layout, ResponseArray, flatten_tracks, r
 
 # Time and memory grow with the pairs of inputs.
 _MAX_INPUTS = 500
-# Whole numbers with more levels than this, most of them in one or two cells, are a measurement.
-_MOST_NUMBERED_INPUTS = 20
+# A y with under two cells per distinct value is refused as continuous if it is fractional, or if it
+# has more distinct values than this.
+_MANY_INPUTS = 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Cells:
 
     @property
     def side(self) -> Integers:
+        """The positions of the encoded side variables among the columns of ``X``."""
         return np.arange(self.n_responses, self.X.shape[1])
 
     @property
@@ -74,7 +76,11 @@ class Cells:
 
     @property
     def wells(self) -> Integers | None:
-        """A number for each group's cells of one input, whatever the inputs are called."""
+        """Each cell's well, which here means its combination of group and input.
+
+        A group with one input is one well, and a replicate with several inputs is several. The
+        numbering does not depend on the labels of the inputs.
+        """
         return None if self.groups is None else self.design.blocks
 
     def table_of(self, rows: Integers) -> Table:
@@ -84,7 +90,7 @@ class Cells:
         return ResponseArray.of(self.X.take(rows, axis=0), self.layout)
 
     def find_copies(self) -> Booleans:
-        """Mark the copies of earlier cells, even those with another batch as a side variable."""
+        """Mark each cell that repeats an earlier one, even if their side variables differ."""
         is_copy = find_copies(self.X, self.codes)
         if len(self.side):
             is_copy |= find_copies(self.X[:, : self.n_responses], self.codes)
@@ -114,10 +120,14 @@ class Cells:
         return replace(self, X=X, frame=None if self.frame is None else frame_like(self.frame, X))
 
     def with_features(self, features: Floats) -> "Cells":
-        """The same cells with these unrelated columns as their responses, and no side variables."""
+        """The same cells with these features in place of their responses and side variables."""
         columns, no_times = np.arange(features.shape[1]), np.full(features.shape[1], np.nan)
         layout = Layout(None, len(columns), columns, columns[:0], [], {}, columns, no_times)
         return replace(self, X=features, layout=layout, frame=None)
+
+    def side_as_responses(self) -> "Cells":
+        """The same cells with the side variables as their only responses, for the side model."""
+        return self.with_features(self.X[:, self.side])
 
 
 def read_cells(
@@ -146,7 +156,7 @@ def read_cells(
             "least two inputs to tell apart."
         )
     fractional = classes.dtype.kind == "f" and np.any(classes % 1)
-    if (fractional or len(classes) > _MOST_NUMBERED_INPUTS) and len(classes) > len(codes) / 2:
+    if (fractional or len(classes) > _MANY_INPUTS) and len(classes) > len(codes) / 2:
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes)} distinct values in "
             f"{len(codes)} cells. The stimulus must take a few levels: bin it, with pandas.qcut "

@@ -31,7 +31,7 @@ _THREADS: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("thread
 
 
 def fast_precision(n_entries: int) -> type[np.floating[Any]]:
-    """The type for an array of this size, where six digits are enough."""
+    """float32 for a large array and float64 for a small one. Use it where six digits suffice."""
     return np.float32 if n_entries >= _FEWEST_ENTRIES_FOR_SINGLE_PRECISION else np.float64
 
 
@@ -80,10 +80,10 @@ def map_chunks(
                 results[position] = function(chunk)
 
     helpers, n_helpers = threads
-    shares = [helpers.submit(work) for _ in range(min(n_helpers, len(chunks) - 1))]
+    futures = [helpers.submit(work) for _ in range(min(n_helpers, len(chunks) - 1))]
     work()
-    for share in shares:
-        share.result()
+    for future in futures:
+        future.result()
     return results
 
 

@@ -19,7 +19,7 @@ from skcompo._utils.typing import Booleans, Floats, Integers
 from skcompo.information._bound import Calibration, ScoredCells, log_normalise
 from skcompo.information._scoring import Decoder
 
-# A cell counts for at most this many. With more, a few cells would decide the result.
+# The cap on inverse propensity weights. Without one, a few cells could decide the result.
 _MAX_WEIGHT = 50.0
 # The exponential of a larger log ratio would overflow.
 _MAX_LOG_RATIO = 700.0
@@ -35,11 +35,12 @@ class Conditioning:
     decoder : Decoder
         Of the side variables alone.
     side, joint : Calibration
-        Turn its scores, and those of the classifier that reads the responses too, into posteriors
-        at the observed frequencies of the inputs.
+        Turn scores into posteriors at the observed frequencies of the inputs: ``side`` those of
+        ``decoder``, and ``joint`` those of the classifier that reads the responses too.
     side_weight : float
-        How much of the side model's log likelihood ratios is added to that classifier's: about 1 if
-        it knows nothing of what the side variables predict, and 0 if it knows as much.
+        The side model's log likelihood ratios are added to the joint classifier's with this weight.
+        It is about 1 if the joint classifier has not learnt how the side variables predict the
+        input, and 0 if it has learnt that as well as the side model.
     """
 
     decoder: Decoder
@@ -68,9 +69,9 @@ class Conditioning:
         """Weigh the cells so that every input has the same distribution of side values.
 
         A cell has the inverse propensity weight ``p(x) / q(x | z)`` in the mean of its own input.
-        Where that is capped, part of the input is left unrepresented at z. Every cell at z then
-        counts towards that part, which credits no information for it. Otherwise two treatments
-        that act alike would be told apart by the plates that they were on.
+        Where the cap lowers that weight, input x gets less than its due total at z. The shortfall
+        is spread over all cells at z, whatever their input, so it earns no information. Otherwise
+        two treatments that act alike would be told apart by the plates that they were on.
         """
         given = np.ones(len(codes)) if sample_weights is None else sample_weights
         propensities = self._relative_frequencies(side_scores)[codes, np.arange(len(codes))]
@@ -86,7 +87,7 @@ class Conditioning:
         return self._coverage(side_scores) == 1
 
     def _coverage(self, side_scores: Floats) -> Floats:
-        """The share of each input, at each cell's side values, that capped weights represent."""
+        """The share of each input's due weight at z that survives the cap: (n_inputs, n_cells)."""
         return np.minimum(_MAX_WEIGHT * self._relative_frequencies(side_scores), 1)
 
     def _relative_frequencies(self, side_scores: Floats) -> Floats:

@@ -9,10 +9,12 @@ from skcompo.information._chunks import fast_precision
 from skcompo.information._maximisation import Bound, maximise_bound
 
 _N_PARTS = 5
-# A few inputs can be separable in a small sample, and the temperature would then run away. With
-# this many units an input, it may reach twice its value for equally likely inputs.
+# In a small sample a few inputs can be separable, and the fitted temperature then grows without
+# bound. It is limited to its value for equally likely inputs times 1 + n / this number, where n is
+# the fewest units that an input has.
 _UNITS_TO_DOUBLE_TEMPERATURE = 500
-# Up to this many cells the luck of one split shows in the result, and a second costs little.
+# Up to this many cells, two random splits are averaged: one alone adds noticeable variance, and a
+# second costs little.
 _MOST_CELLS_TO_SPLIT_TWICE = 5000
 # In nats. Stopping early is harmless here, since any parameters give a valid bound.
 _TOLERANCE = 1e-4
@@ -23,10 +25,12 @@ _LEFT_OUT = 1e-12
 def cross_fitted_bound(
     cells: ScoredCells, uniform: Calibration, generator: np.random.Generator
 ) -> float:
-    """J in nats, each part of the units being scored at the distribution that suits the others.
+    """J in nats, with the input distribution and the calibration chosen by cross-fitting.
 
-    The plain maximum of J favours inputs with lucky samples, above all where several respond
-    alike. This estimate cannot. It errs low instead, by the cost of choosing from a finite sample.
+    The units are split into parts, and each part is scored with the parameters that maximise J on
+    the others. The plain maximum of J is biased upwards, since it favours inputs whose samples
+    happen to score well, above all where several respond alike. This estimate is biased downwards
+    instead, because parameters chosen from a finite sample are not the best.
 
     Parameters
     ----------
@@ -59,10 +63,13 @@ def cross_fitted_bound(
 
 
 def _split_units(cells: ScoredCells, generator: np.random.Generator) -> Integers:
-    """Each cell's part. An input's units go to the parts in turn, as do those that span several."""
+    """Each cell's part, from a random split of the units that is stratified by input.
+
+    Units that hold several inputs form a stratum of their own.
+    """
     if cells.units is None:
         units = np.arange(len(cells.codes))
     else:
         units = np.unique(cells.units, return_inverse=True)[1]
-    strata = code_of_each_group(cells.codes, units).astype(np.int16)  # Which sorts quickly.
+    strata = code_of_each_group(cells.codes, units).astype(np.int16)  # int16 sorts faster.
     return (take_turns(strata, generator) % _N_PARTS)[units]

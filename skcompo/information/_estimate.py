@@ -38,7 +38,7 @@ class Decoding:
 
     @property
     def untested_shares(self) -> Floats | None:
-        """Each input's share of the side values at which it was not applied."""
+        """For each input, the share of all cells at whose side values it was hardly applied."""
         return None if self.is_applied is None else 1 - self.is_applied.mean(axis=1)
 
 
@@ -57,7 +57,8 @@ class CapacityEstimate:
     decoding : Decoding
     pcd : ndarray of shape (n_inputs, n_inputs) or None
     extra_errors : ndarray of shape (2 + n_inputs ** 2,) or float
-        The errors of capacity, MI and the flattened PCD that no spread among subsamples shows.
+        For capacity, MI and the flattened PCD, the part of the standard error that the spread among
+        subsamples misses. It is added to that spread in quadrature.
     """
 
     capacity: float
@@ -75,7 +76,7 @@ class CapacityEstimate:
 
 
 def in_bits(nats: float, distribution: Floats) -> float:
-    """Information in bits, kept between 0 and the entropy of the input against rounding."""
+    """Convert nats to bits, and clip the result to between 0 and the entropy of the input."""
     if nats < _ROUNDING:
         return 0.0
     entropy = -distribution @ np.log2(np.maximum(distribution, 1e-300))

@@ -18,8 +18,9 @@ from skcompo._utils.typing import Booleans, Integers
 from skcompo.information._cells import Cells
 
 # The number of folds wherever the user's own splitter cannot be used.
-SPARE_FOLDS = 5
-# Knowing a cell's fold may reveal this many nats about its input before it has to be corrected for.
+INTERNAL_FOLDS = 5
+# Folds are unbalanced if the mutual information of a cell's fold and its input exceeds this many
+# nats. Their scores are then aligned: see ``score_fold``.
 _NEGLIGIBLE_INFORMATION = 1e-3
 
 

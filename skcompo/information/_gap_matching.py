@@ -18,11 +18,12 @@ from skcompo._utils.typing import Booleans, Integers
 from skcompo.information._cells import Cells, warn_user
 from skcompo.information._decoder.selection import select_pool
 from skcompo.information._decoder.views.columns import ColumnBasis
-from skcompo.information._folds import SPARE_FOLDS, make_folds
+from skcompo.information._folds import INTERNAL_FOLDS, make_folds
 
 # Hiding a larger share of the measured values can cost enough information to tell the user.
 _MOST_HIDDEN_WITHOUT_WARNING = 0.1
-# Rates of gaps from fewer cells would be mostly noise, and to match them would hide too much.
+# The least size of a stratum of side values, and the most strata. In smaller strata the rates of
+# gaps would be mostly noise, and matching them would hide too many frames.
 _CELLS_PER_INPUT_IN_A_STRATUM, _MOST_STRATA = 25, 32
 
 
@@ -70,7 +71,8 @@ def _side_strata(cells: Cells) -> list[Integers]:
     from sklearn.tree import DecisionTreeRegressor  # Slow to import, and seldom needed.
 
     side = cells.X[:, cells.side]
-    # Ranks, so that neither units nor gaps matter. A tree that predicts them cuts them evenly.
+    # A regression tree from the ranks to themselves cuts the cells into compact strata of similar
+    # size. Ranks make that independent of the units of the side variables.
     side = scale(rankdata(np.nan_to_num(side), axis=0))
     tree = DecisionTreeRegressor(
         min_samples_leaf=_CELLS_PER_INPUT_IN_A_STRATUM * len(cells.classes),
@@ -84,15 +86,16 @@ def _side_strata(cells: Cells) -> list[Integers]:
 def _gaps_predict_input(
     is_gap: Booleans, grids: list[Integers], cells: Cells, strata: list[Integers], seed: int
 ) -> bool:
-    """Whether a classifier of the gaps alone reveals more about held-out cells than luck could."""
-    folds = make_folds(SPARE_FOLDS, cells, seed)
+    """Whether the pattern of gaps alone predicts the input of held-out cells beyond chance."""
+    folds = make_folds(INTERNAL_FOLDS, cells, seed)
 
     def is_informative(features: list[Any], views: list[tuple[str, Any]]) -> bool:
         table = np.hstack(features).astype(float)
         table = table[:, np.ptp(table, axis=0) > 0]
         if not table.size:
             return False
-        # The folds keep groups whole, but the test does not ask that every group agree.
+        # The folds keep groups whole. Dropping the groups here only skips the stricter threshold
+        # that ``select_pool`` applies to grouped cells.
         gaps = replace(cells.with_features(table), groups=None)
         return select_pool(views, None, gaps, folds, seed=seed, n_jobs=1, verbose=0).is_informative
 
@@ -129,6 +132,7 @@ def _match_rates(
     is_gap, m = is_gap.copy(), codes.max() + 1
     for grid in grids:
         for (frame, marker), column in np.ndenumerate(grid):
+            # One of four states: add 1 for a gap in the frame before, and 2 in the marker before.
             state = np.zeros(len(codes), dtype=np.intp)
             if frame:
                 state += is_gap[:, grid[frame - 1, marker]]
@@ -137,6 +141,7 @@ def _match_rates(
             kinds = state * m + codes
             n_cells = np.bincount(kinds, minlength=4 * m).reshape(4, m)
             rates = np.bincount(kinds, is_gap[:, column], 4 * m).reshape(4, m) / n_cells.clip(1)
+            # Hiding measured values with this probability raises each rate to the highest.
             chances = (rates.max(axis=1, keepdims=True) - rates) / np.maximum(1 - rates, 1e-12)
             is_gap[:, column] |= generator.random(len(codes)) < chances.ravel()[kinds]
     return is_gap

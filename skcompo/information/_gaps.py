@@ -9,11 +9,13 @@ from skcompo.information._layout import Layout
 
 NAN_POLICIES = ("omit", "interpolate", "raise", "pass")
 
-# Messages blame the fewest columns without which this share of the dropped cells would be kept.
+# A message about dropped cells names the columns with most gaps: as many as would have to be left
+# out for this share of those cells to be complete.
 _SHARE_TO_RECOVER = 0.8
 _MOST_COLUMNS_TO_LIST = 6
-# If a smaller share of the values has another in the next column, each cell has its own times.
-_LEAST_SHARE_IN_STEP = 0.1
+# If a smaller share of the measured values is followed by a value in the next column, the table was
+# probably pivoted on time stamps that differ between cells.
+_LEAST_SHARE_WITH_NEXT_FRAME = 0.1
 
 
 def usable_rows(X: Floats, layout: Layout, nan_policy: str) -> Booleans:
@@ -83,7 +85,7 @@ def explain_gaps(X: Floats, layout: Layout, nan_policy: str) -> str:
 
 
 def check_no_column_is_empty(X: Floats, layout: Layout) -> None:
-    """A response with nothing but gaps would drop every row, and an input would get the blame."""
+    """Name a response that is all gaps. The later error, of too few cells, would mislead."""
     is_empty = ~np.isfinite(X[:, : len(layout.responses)]).any(axis=0)
     if is_empty.any():
         name = _name_columns(np.flatnonzero(is_empty), layout)
@@ -103,7 +105,7 @@ def check_times_are_shared(X: Floats, layout: Layout) -> None:
         is_known = np.isfinite(X[:, columns])
         columns, is_known = columns[is_known.any(axis=0)], is_known[:, is_known.any(axis=0)]
         n_followed = np.sum(is_known[:, :-1] & is_known[:, 1:])
-        if n_followed < _LEAST_SHARE_IN_STEP * is_known[:, :-1].sum():
+        if n_followed < _LEAST_SHARE_WITH_NEXT_FRAME * is_known[:, :-1].sum():
             raise ValueError(
                 "The cells were measured at different times: hardly any has values in two "
                 f"successive columns, as in {_name_columns(columns[:2], layout)}. Pivot on the "

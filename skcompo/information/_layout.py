@@ -28,9 +28,10 @@ from skcompo._utils.tables import (
 from skcompo._utils.times import read_column_times, read_times
 from skcompo._utils.typing import Floats, Integers, Table
 
-# Whole numbers with up to this many levels are always read as categories, and with more than the
-# second number never. In between they are a quantity if their rarest levels hold only a few cells.
+# A side variable of whole numbers is a category if it has at most the first number of levels, and a
+# quantity if it has more than the second.
 _FEW_LEVELS, _MAX_NUMBERED_LEVELS = 20, 100
+# In between, it is a quantity if this share of its levels has fewer than this many cells each.
 _RARE_LEVELS_SHARE, _RARE_LEVEL_CELLS = 0.1, 5
 # Each category becomes a column, which the classifier multiplies by the responses.
 _MAX_LEVELS = 400
@@ -263,7 +264,11 @@ def _learn_layout(
 
 
 def _side_values(column: Any, position: int, layout: Layout) -> NDArray[Any]:
-    """A side variable as an array, with times of any type and unit in NumPy's own."""
+    """A side variable as an array.
+
+    Times become NumPy's datetime64 or timedelta64 if they are categories, and seconds since the
+    earliest time in ``fit`` if they are a quantity.
+    """
     values = np.asarray(column)
     times, origin = as_times(values), layout.origins.get(position)
     if is_missing(values).all():
@@ -294,11 +299,11 @@ def _levels(values: NDArray[Any], name: str) -> NDArray[Any]:
 
 
 def _is_quantity(values: NDArray[Any]) -> bool:
-    """Whether these are measurements rather than names.
+    """Whether a side variable is a quantity rather than a category.
 
-    Whole numbers can be either. Reading batch numbers as a quantity would let the batches pass
-    for information, while the opposite mistake only loosens the bound. So they are names unless
-    there are very many, or many of which some are rare, as in the tails of a measurement.
+    Whole numbers can be either. Reading batch numbers as a quantity would let the batches pass for
+    information, while the opposite mistake only loosens the bound. So they are categories unless
+    they have very many levels, or many with some of them rare, as in the tails of a measurement.
     Times go by the same rule: a few dates are batches, and times of acquisition are a quantity.
     """
     if values.dtype.kind in "mM":
@@ -316,6 +321,7 @@ def _is_quantity(values: NDArray[Any]) -> bool:
 
 
 def _encode(values: NDArray[Any], levels: NDArray[Any] | None) -> Floats:
+    """A 0/1 column for each level, or one column for a quantity. A missing value gives NaN."""
     present = ~is_missing(values)
     encoded = np.full((len(values), 1 if levels is None else max(len(levels), 1)), np.nan)
     if levels is None:

@@ -99,6 +99,8 @@ class Bound:
         )
         means /= self.totals[..., None]
         input_means = intercepts + np.vecdot(self.own_means, weights[:, None]) - means[..., -1]
+        # Along its last axis ``means`` holds the posteriors, the expected scores and the log
+        # normaliser, each averaged over an input's cells.
         input_gradients = -means[..., :-1]
         input_gradients[:, inputs, inputs] += 1
         input_gradients[..., m:] += self.own_means

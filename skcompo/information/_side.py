@@ -21,7 +21,7 @@ from skcompo.information._conditioning import Conditioning
 from skcompo.information._decoder.classifier import ResponseClassifier
 from skcompo.information._decoder.views.columns import BASES, ColumnBasis
 from skcompo.information._estimate import Decoding
-from skcompo.information._folds import SPARE_FOLDS, Folds, make_folds
+from skcompo.information._folds import INTERNAL_FOLDS, Folds, make_folds
 from skcompo.information._maximisation import Bound, maximise_bound
 from skcompo.information._params import CapacityParams
 from skcompo.information._scoring import Decoder, offers_folds
@@ -131,14 +131,14 @@ def _fit_side_model(params: CapacityParams, cells: Cells) -> _SideFit:
     reads the side estimator's out-of-fold probabilities, if they help. Weights from a regression
     balance everything that it reads, which the probabilities of a forest would not.
     """
-    side = cells.with_features(cells.X[:, cells.side])
+    side = cells.side_as_responses()
     # Which inputs each plate had is a fact of the design, not a guess about unseen wells. So wells
     # are held out only if a side variable would identify them.
     if reveals_wells(cells):
-        folds = make_folds(SPARE_FOLDS, side, params.seed, find_batches(cells))
+        folds = make_folds(INTERNAL_FOLDS, side, params.seed, find_batches(cells))
     else:
         side = replace(side, groups=None)
-        folds = make_folds(SPARE_FOLDS, side, params.seed)
+        folds = make_folds(INTERNAL_FOLDS, side, params.seed)
 
     def fit(classifier: Any, features: Cells) -> _SideFit:
         scores, decoder = params.score_folds(classifier, features, folds, refit=True)

@@ -66,7 +66,7 @@ def _decode(params: CapacityParams, cells: Cells) -> Decoding:
     scores, decoder = _fit_and_score(params.classifier, cells)
     if len(cells.side) == 0:
         return Decoding(ScoredCells.weigh(scores, cells.codes, units=cells.groups), rows, decoder)
-    side_cells = cells.with_features(cells.X[:, cells.side])
+    side_cells = cells.side_as_responses()
     side_scores, side_decoder = _fit_and_score(params.side_classifier, side_cells)
     observed = Calibration.of_bayes_rule(cells.counts / len(rows))
     conditioning = Conditioning(side_decoder, observed, observed)

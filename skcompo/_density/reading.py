@@ -309,8 +309,13 @@ def _read_limits(
         )
     parts: Any = slice(None)
     if hasattr(setting, "items"):
-        parts = find_each(setting.keys(), labels, len(names), "detection_limit")
-        setting = [limit for _, limit in setting.items()]
+        limit_of = {str(part): limit for part, limit in setting.items()}
+        if labels is not None and all(str(label) in limit_of for label in labels):
+            # No part's label is misspelt, so other keys are those of parts that a filter dropped.
+            setting = [limit_of[str(label)] for label in labels]
+        else:
+            parts = find_each(setting.keys(), labels, len(names), "detection_limit")
+            setting = [limit for _, limit in setting.items()]
     try:
         limits[parts] = np.asarray(setting, dtype=np.float64)
         is_valid = setting is not None and not np.any(limits < 0)

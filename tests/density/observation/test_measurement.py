@@ -115,6 +115,15 @@ def test_limits_are_in_the_unit_of_the_table_in_any_form(Density, amounts):
         assert_allclose(model.score_samples(unit * table), expected.score_samples(table), atol=1e-6)
 
 
+def test_a_full_table_of_limits_may_name_parts_that_were_filtered_out(amounts):
+    limits = pd.Series([8, 0, 7, 0, 0, 0, 0, 0], index=[*"abcdefgh"])
+    table = pd.DataFrame(amounts, columns=limits.index)
+    kept = table.where(table >= limits, 0).drop(columns="c")
+    model = LogitNormalCompositional(detection_limit=limits[::-1]).fit(kept)
+    expected = LogitNormalCompositional(detection_limit={"a": 8}).fit(kept)
+    assert_allclose(model.covariance_, expected.covariance_)
+
+
 def test_the_spread_below_a_limit_is_recovered():
     amounts = 1e6 * close(np.random.default_rng(0).lognormal([-12, 0, 0, 0, 0], 1, (4000, 5)))
     whole = LogitNormalCompositional().fit(amounts)

@@ -8,8 +8,8 @@ from benchmarks import studies
 from benchmarks.studies import average_precision, pairs_of
 from skcompo import CompositionalMaxEnt, LogitNormalCompositional
 from skcompo._density.family import structured
-from skcompo._density.fitting import factors
-from skcompo.datasets import make_maxent
+from skcompo._density.fitting import acceleration, factors
+from skcompo.datasets import make_logit_normal, make_maxent
 from skcompo.preprocessing import Closure, ZeroReplacer
 
 both = pytest.mark.parametrize("Density", [CompositionalMaxEnt, LogitNormalCompositional])
@@ -151,3 +151,35 @@ def test_a_wide_ridge_predicts_as_well_from_its_factors_as_from_every_pair(monke
 def test_a_part_that_was_never_seen_has_no_link(Density, l1_ratio):
     counts = np.random.default_rng(0).poisson([0, 1, 50, 0.1, 0.4, 0], (60, 6))
     assert not Density(0.05, l1_ratio=l1_ratio).fit(counts).couplings_[[0, 5]].any()
+
+
+def shallow_counts():
+    return studies.linked_counts("shallow", 0).table
+
+
+def with_shared_gaps():
+    """Linked parts that are missing together, in which longer steps overshoot soonest."""
+    table = make_logit_normal(600, 12, random_state=0).data
+    table[:420, :6] = np.nan
+    return table
+
+
+@pytest.mark.parametrize("make_table", [shallow_counts, with_shared_gaps])
+def test_longer_steps_in_the_pairs_end_at_the_same_network(make_table, monkeypatch):
+    def fit():
+        model = LogitNormalCompositional(l1_ratio=1, nan_policy="missing", tol=1e-12)
+        return model.fit(make_table()).partial_correlations_
+
+    lengthened = fit()
+    monkeypatch.setattr(acceleration, "_MOST_PAIR_LENGTHENING", 1.0)
+    assert lengthened.any()
+    assert_allclose(lengthened, fit(), atol=1e-3)
+
+
+def test_the_default_tolerance_finishes_the_edges_of_shallow_counts():
+    table = shallow_counts()
+    default, finished = (
+        LogitNormalCompositional(l1_ratio=1, **settings).fit(table).partial_correlations_
+        for settings in ({}, {"tol": 1e-10})
+    )
+    assert np.linalg.norm(default - finished) < 0.05 * np.linalg.norm(finished)

@@ -2,8 +2,8 @@
 
 An EM step is Newton's step with the information that a complete table would have. Where the data
 hold only a fraction f of that, the step is f times too short, and a rare part would take hundreds
-of rounds. Here each part's step in its means and its SD is lengthened by an estimate of 1 / f. That
-changes how soon the iteration settles, but not where.
+of rounds. Here each part's step in its means and its SD is lengthened by an estimate of 1 / f, and
+so is a lasso's step in each pair. That changes how soon the iteration settles, but not where.
 
 References
 ----------
@@ -15,11 +15,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from skcompo._density.family.linalg import cholesky
 from skcompo._utils.typing import Floats
 
 # No step is lengthened more than 50-fold, nor by more than 0.4 in standard units.
 _LEAST_INFORMATION = 0.02
 _LONGEST_EXTRA = 0.4
+# Each part lengthens its pairs' steps by this factor at most. Even for parts that are hidden in the
+# same rows, a step then stays below twice Newton's, at which it would oscillate.
+_MOST_PAIR_LENGTHENING = 2.5
 
 
 class ScoreProducts(NamedTuple):
@@ -73,3 +77,26 @@ def newton_extra(
     # Linked parts lengthen their steps together, and overshoot. That shows as a reversal.
     has_reversed = np.sum(extra * last_extra, axis=0) < 0
     return extra, np.where(has_reversed, gains / 2, np.minimum(1.05 * gains, 1))
+
+
+def pair_lengthening(
+    reliability: Floats, gain: float, fitted: Floats, target: Floats, penalties: Floats
+) -> Floats:
+    """A factor for each part. A lasso's step in a pair is lengthened by the product of its two.
+
+    If two parts have the reliability r, their pair's f is r² when their noise is independent, and
+    r when both are hidden in the same rows. The factors take f to be midway, at r^1.5. They are
+    all 1 if the longer step would not end at a correlation matrix.
+
+    Parameters
+    ----------
+    reliability : ndarray of shape (n_parts,)
+    gain : float
+        The factors are raised to this power, from 0 to 1.
+    fitted, target, penalties : ndarray of shape (n_parts, n_parts)
+        The model's correlations, those that the E-step expects, and the lasso's penalties.
+    """
+    factors = np.minimum(reliability**-0.75, _MOST_PAIR_LENGTHENING) ** gain
+    plain_step = target - fitted - np.clip(target - fitted, -penalties, penalties)
+    is_valid = cholesky(fitted + np.outer(factors, factors) * plain_step) is not None
+    return factors if is_valid else np.ones(len(factors))

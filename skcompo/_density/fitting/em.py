@@ -27,6 +27,9 @@ _PRIOR_ROWS_FOR_MEANS = 0.5
 _PRIOR_ROWS_FOR_EFFECTS = 0.5
 # Nearly every fit has settled by then. In the rest, halving the steps of the SDs ends any cycle.
 _UNDAMPED_ROUNDS = 100
+# A round that moves the model more than the one before may have overshot, so the lengthening of the
+# pairs' steps is cut by this factor. It never recovers, and so cannot sustain a cycle.
+_PAIR_GAIN_DECAY = 0.7
 # Of a variance. The correction is of first order, so it is not trusted beyond this.
 _MOST_INFLATION = 0.25
 # The largest change among many pairs is about this many times a typical one.
@@ -85,9 +88,8 @@ def _m_step(
     step, from_prior = _coefficient_step(model, state, expected)
     inflation = _variance_inflation(old, expected.moments.unknown)
     moments = replace(expected.moments, extra_variances=from_prior - inflation)
-    network = fit_network(
-        moments, penalty, old, 100 * options.tol, options.max_iter, is_final=False
-    )
+    rough = 100 * options.tol, options.max_iter
+    network = fit_network(moments, penalty, old, *rough, is_final=False, pair_gain=state.pair_gain)
     # Less the shift that the model puts down to the levels, each part's step is its own gradient.
     slopes = old.level_slopes
     own_step = step - step @ slopes @ np.linalg.solve(membership.T @ slopes, membership.T)
@@ -102,7 +104,8 @@ def _m_step(
     network = network.with_sd(network.sd * np.exp(gains * extra[-1] / np.sqrt(2)))
     if power:  # From deviations to logarithms. No step takes away more than half of an amount.
         step = inverse_box_cox(np.maximum(step, -0.5 / power), power)
-    state = replace(state, extra_step=extra, gains=gains, change=change)
+    pair_gain = state.pair_gain * (_PAIR_GAIN_DECAY if change > state.change else 1)
+    state = replace(state, extra_step=extra, gains=gains, pair_gain=pair_gain, change=change)
     return replace(model, coef=model.coef + step, moments=moments, network=network, state=state)
 
 
@@ -123,6 +126,8 @@ def _size_of_change(steps: Floats, sd: Floats, old: Network, new: Network) -> fl
     of_parts = np.sqrt((of_coefficients + np.sum(steps[-1] ** 2)) / len(sd))
     paired = np.union1d(old.correlation.paired, new.correlation.paired)
     of_pairs = new.correlation.submatrix(paired) - old.correlation.submatrix(paired)
+    if new.lengthening is not None:  # Like the parts' steps, these are measured as plain EM's.
+        of_pairs /= np.outer(new.lengthening[paired], new.lengthening[paired])
     return float(
         max(of_parts, np.abs(of_pairs, out=of_pairs).max(initial=0) / _LARGEST_OVER_TYPICAL)
     )

@@ -81,6 +81,8 @@ class Network:
         Each part's share of the gap ``n_parts - tr(precision @ data's correlations)``.
     order : ndarray of shape (n_parts,), optional
         The order in which the lasso visited the parts, if there was one.
+    lengthening : ndarray of shape (n_parts,), optional
+        The ``pair_lengthening`` of the lasso's step that led here.
     """
 
     membership: Floats
@@ -89,6 +91,7 @@ class Network:
     correlation: StructuredMatrix
     trace_deficit: Floats
     order: Integers | None = None
+    lengthening: Floats | None = None
     n_iter: int = 1
     converged: bool = True
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from skcompo._density.family.linalg import canonical_order, invert_positive, submatrix
 from skcompo._density.family.structured import StructuredMatrix
+from skcompo._density.fitting.acceleration import pair_lengthening
 from skcompo._density.fitting.factors import fit_factors, is_wide
 from skcompo._density.fitting.fixed_point import find_fixed_point
 from skcompo._density.fitting.gaussian import Moments, Network, has_couplings
@@ -47,6 +48,7 @@ def fit_network(
     tol: float,
     max_iter: int,
     is_final: bool = True,
+    pair_gain: float = 0.0,
 ) -> Network:
     """Minimise ``tr(R P) - log det P`` plus the penalty, over the amounts' precision matrix P.
 
@@ -64,16 +66,24 @@ def fit_network(
     is_final : bool
         False if another E-step follows. A lasso then takes just one step for the levels, and a
         ridge on a wide table keeps only its leading factors.
+    pair_gain : float
+        If another E-step follows, how much of ``pair_lengthening`` a lasso takes, from 0 to 1.
     """
     if penalty.ridge < np.inf and not has_couplings(len(moments.covariance)):
         penalty = Penalty(0.0, 0.0)
-    if penalty.lasso and start is not None and start.is_sparse:
-        return _fit_sparse(moments, penalty, start.level_slopes, start, tol, max_iter, is_final)
-    # Under any ridge, the levels settle exactly where they would for independent parts.
-    guess, is_penalised = None if start is None else start.sd, bool(penalty.lasso or penalty.ridge)
-    slopes = starting_slopes(moments, guess, is_penalised, _level_tolerance(tol), max_iter)
+    is_penalised = bool(penalty.lasso or penalty.ridge)
+    warm = start if penalty.lasso and start is not None and start.is_sparse else None
+    if warm is not None:
+        slopes = warm.level_slopes
+    else:
+        # Under any ridge, the levels settle exactly where they would for independent parts.
+        guess = None if start is None else start.sd
+        slopes = starting_slopes(moments, guess, is_penalised, _level_tolerance(tol), max_iter)
     if penalty.lasso:
-        return _fit_sparse(moments, penalty, slopes, None, tol, max_iter, is_final)
+        network = _by_lasso(moments, slopes, penalty, warm, tol, max_iter, pair_gain)
+        if not is_final:
+            return network
+        return _settle_levels(moments, penalty, slopes, network, tol, max_iter)
     if penalty.ridge == np.inf:
         return Network.independent(moments.membership, complete_sd(moments, slopes))
     sd, correlation = complete_covariance(moments, slopes, is_penalised)
@@ -87,19 +97,10 @@ def _level_tolerance(tol: float) -> float:
     return float(np.sqrt(tol)) / 10
 
 
-def _fit_sparse(
-    moments: Moments,
-    penalty: Penalty,
-    slopes: Floats,
-    start: Network | None,
-    tol: float,
-    max_iter: int,
-    settle_levels: bool,
+def _settle_levels(
+    moments: Moments, penalty: Penalty, slopes: Floats, network: Network, tol: float, max_iter: int
 ) -> Network:
-    """Alternate between the lasso and the levels, from these ``Network.level_slopes``."""
-    network = _by_lasso(moments, slopes, penalty, start, tol, max_iter)
-    if not settle_levels:
-        return network
+    """Alternate between the levels and the lasso, which gave ``network`` from these ``slopes``."""
     # In these units, the slopes of independent parts are all 1.
     unit = network.sd[:, None] ** -2
 
@@ -132,7 +133,9 @@ def _by_lasso(
     start: Network | None,
     tol: float,
     max_iter: int,
+    pair_gain: float = 0.0,
 ) -> Network:
+    """One graphical lasso, on the covariance that these ``Network.level_slopes`` complete."""
     sd, correlation = complete_covariance(moments, slopes, True)
     # A part with no correlation above its penalty has no edge. In a large table that is most parts.
     penalties = moments.pair_noise * (penalty.lasso * penalty.pair_weights)
@@ -142,19 +145,24 @@ def _by_lasso(
     # Descent goes part by part. A canonical order keeps it free of the order of the columns.
     order = canonical_order(sd) if start is None else start.order
     assert order is not None
-    warm = None
+    target, penalties = _with_ridge(correlation, penalty.ridge), penalties / (1 + penalty.ridge)
+    from_ridge, lengthening, warm = target - correlation, np.ones(len(sd)), None
     if start is not None:
         warm = start.precision.submatrix(linked), start.correlation.submatrix(linked)
+    factors: Floats | float = 1.0
+    if pair_gain and warm is not None and len(linked):
+        before = warm[1]
+        lengthening[linked] = pair_lengthening(
+            moments.reliability[linked], pair_gain, before, target, penalties
+        )
+        # Scaling a pair's gradient and its penalty alike keeps the point at which they balance.
+        factors = np.outer(lengthening[linked], lengthening[linked])
+        target, penalties = before + factors * (target - before), factors * penalties
     precision, fitted, converged = solve_lasso(
-        _with_ridge(correlation, penalty.ridge),
-        penalties / (1 + penalty.ridge),
-        np.argsort(np.argsort(order)[linked]),
-        warm,
-        tol,
-        max_iter,
+        target, penalties, np.argsort(np.argsort(order)[linked]), warm, tol, max_iter
     )
     deficit = np.zeros(len(sd))
-    deficit[linked] = np.vecdot(precision, fitted - correlation)
+    deficit[linked] = np.vecdot(precision, from_ridge + (fitted - target) / factors)
     return Network(
         moments.membership,
         sd,
@@ -162,6 +170,7 @@ def _by_lasso(
         StructuredMatrix.within_identity(fitted, linked, len(sd)),
         deficit,
         order,
+        lengthening,
         converged=converged,
     )
 

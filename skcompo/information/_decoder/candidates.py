@@ -1,4 +1,4 @@
-"""Fitting one view in every fold, to see whether it deserves a place in the pool."""
+"""Fitting one view in every fold, which gives the held-out scores by which views are selected."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -27,13 +27,16 @@ from skcompo.information._scoring import (
     score_fold,
 )
 
+# Ridge penalties lie on a geometric grid, with this default value and this ratio.
 USUAL_ALPHA = 2.0
 ALPHA_STEP = 6.0
-# The penalties that a view can start with. Only cross-validation can justify a weaker one.
+# A view's first penalty is chosen among these by marginal likelihood. Only cross-validation can
+# justify a weaker one.
 _FIRST_ALPHAS = USUAL_ALPHA * ALPHA_STEP ** np.arange(0, 5)
-# In nats a cell. The held-out information then has about three digits after the point.
+# The solver's tolerance when there are folds, in nats per cell. The held-out information is then
+# accurate to about three decimal places.
 _TOLERANCE = 1e-4
-# A shorter series has no dynamics that the views of columns would miss.
+# Views of tracks skip a shorter series: it has no dynamics that the views of columns would miss.
 _FEWEST_FRAMES = 8
 
 
@@ -84,7 +87,9 @@ def list_sources(views: list[tuple[str, Any]], cells: Cells) -> list[Source]:
 class Candidate:
     """A view that gives probabilities itself, and so is scored as any classifier is.
 
-    ``scores`` are its log likelihood ratios for the tested cells.
+    It is also the base of ``RegressionCandidate``. Selection calls ``screen`` for cheap first
+    scores, ``fit_folds`` for exact ones, and ``finish`` if the view is chosen. ``scores``, of shape
+    (n_classes, n_tested), holds the log likelihood ratios of each fold's test cells in turn.
     """
 
     alpha: float | None = None
@@ -96,7 +101,7 @@ class Candidate:
         self.scores: Floats = np.empty((len(cells.classes), 0))
 
     def screen(self, alpha: float | None) -> bool:
-        """Score the view as cheaply as possible. Returns whether it has anything to offer."""
+        """Compute ``scores`` as cheaply as possible. Returns False if the view has no features."""
         if self.folds is not None:
             self.scores, _ = held_out_scores(
                 self.source.view, self._data(), self.folds, refit=False, task_size=0, n_jobs=1
@@ -104,7 +109,7 @@ class Candidate:
         return True
 
     def fit_folds(self, alpha: float) -> "Candidate":
-        """The candidate fitted properly, with this penalty if it has one."""
+        """The candidate with exact scores at this penalty. Without a regression, it has them."""
         return self
 
     def finish(self, adjustment: Adjustment | None) -> Member:
@@ -123,7 +128,11 @@ class Candidate:
 
 
 class _FoldBatch(NamedTuple):
-    """Folds that share one design matrix, with their present coefficients."""
+    """Folds that share one design matrix, and so are solved together.
+
+    That is all the folds, unless the view uses the labels and must be refitted in each.
+    ``training`` has shape (n_folds, n_cells), and ``coef`` (n_folds, n_classes, 1 + n_axes).
+    """
 
     design: DesignMatrix
     training: Booleans
@@ -136,7 +145,11 @@ class RegressionCandidate(Candidate):
     alpha: float
 
     def screen(self, alpha: float | None) -> bool:
-        """Score the view by discriminant analysis, at this penalty or else at the likeliest."""
+        """Score the view by linear discriminant analysis, in place of the logistic regression.
+
+        If ``alpha`` is None, the penalty is chosen by marginal likelihood. Returns False if the
+        view has no features.
+        """
         self.is_unpenalised = alpha == 0
         everything = np.ones((1, len(self.cells.codes)), dtype=bool)
         design = self._build_design(everything[0])
@@ -166,7 +179,7 @@ class RegressionCandidate(Candidate):
         return True
 
     def fit_folds(self, alpha: float) -> "RegressionCandidate":
-        """The candidate at this penalty. Each fold starts from its own last fit."""
+        """A copy with the regression fitted at this penalty, warm-started in each fold."""
         fitted = copy(self)
         fitted.alpha = alpha
         fits = [fitted._solve(*batch) for batch in self.batches]
@@ -202,6 +215,7 @@ class RegressionCandidate(Candidate):
         return class_sums(design.values, self.cells.codes, len(self.cells.classes), training)
 
     def _start(self, design: DesignMatrix, training: Booleans) -> _FoldBatch:
+        """Starting coefficients for these folds, from discriminant analysis."""
         sums, alpha = self._class_sums(design, training), max(self.alpha, USUAL_ALPHA)
         coef = fit_discriminant(design.values, design.squares, training, sums, alpha)
         return _FoldBatch(design, training, coef)
@@ -234,6 +248,9 @@ def _predict(design: Floats, coef: Floats, rows: Integers) -> Floats:
 
 
 def _uses_labels(view: Any) -> bool:
-    """Any view is taken to, unless it says otherwise or is stateless by scikit-learn's tags."""
+    """Whether the view's fit may depend on the labels, so that it must be repeated in each fold.
+
+    True unless the view sets ``uses_labels = False``, or is stateless by scikit-learn's tags.
+    """
     needs_fit = get_tags(view).requires_fit if hasattr(view, "__sklearn_tags__") else True
     return bool(getattr(view, "uses_labels", needs_fit))

@@ -149,8 +149,8 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
             selection = select_pool(
                 views, alpha, cells, own_folds, seed=seed, n_jobs=self.n_jobs, verbose=self.verbose
             )
-            _warn_unless(all(candidate.converged for candidate in selection.chosen))
-            self._describe(selection, [name for name, _ in views], cells)
+            _warn_unless_converged(all(candidate.converged for candidate in selection.chosen))
+            self._set_fitted_attributes(selection, [name for name, _ in views], cells)
             scores = [candidate.scores for candidate in selection.chosen]
             self.fold_proba_ = None if folds is None else self._pool.combine(scores).T
         return self
@@ -190,7 +190,7 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
         with one_blas_thread():
             numbers, codes = self._read_numbers(X), read_labels(y, "y", X)[1]
             probabilities, converged = refit_pairs(self._pool.members[0], numbers, codes)
-        _warn_unless(converged)
+        _warn_unless_converged(converged)
         return probabilities
 
     def _read_alpha(self) -> float | None:
@@ -233,7 +233,7 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
     def _read_cells(self, X: Table, y: Any, groups: Any, *, keeps_copies: bool) -> Cells:
         layout = getattr(X, "layout", None)
         if isinstance(layout, Layout):  # ChannelCapacity has read and checked these cells.
-            cells = self._adopt(np.asarray(X), layout, y, groups)
+            cells = self._reuse_checked_table(np.asarray(X), layout, y, groups)
         else:
             cells = read_cells(self, X, y, groups, self.side_variables)
             if not keeps_copies and (is_copy := cells.find_copies()).any():
@@ -241,8 +241,12 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
         _refuse_gaps(cells.X, cells.layout)
         return cells
 
-    def _adopt(self, numbers: Floats, layout: Layout, y: Any, groups: Any) -> Cells:
-        """Take over a table that has been read, so that ``predict`` accepts the original's like."""
+    def _reuse_checked_table(self, numbers: Floats, layout: Layout, y: Any, groups: Any) -> Cells:
+        """Cells from a table that ChannelCapacity has read and checked.
+
+        The number and names of the original columns are recorded, so that ``predict`` accepts
+        tables in the user's own format.
+        """
         if self.side_variables is not None:
             raise ValueError(
                 "Give side_variables to ChannelCapacity, not to its ResponseClassifier."
@@ -264,8 +268,8 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
         _refuse_gaps(numbers, self._layout)
         return numbers
 
-    def _describe(self, selection: Selection, names: list[str], cells: Cells) -> None:
-        pool, chosen, gains, others, _ = selection
+    def _set_fitted_attributes(self, selection: Selection, names: list[str], cells: Cells) -> None:
+        pool, chosen, gains, ranking, _ = selection
         self._pool, self._layout, self.classes_ = pool, cells.layout, cells.classes
         order = [candidate.source.name for candidate in chosen] + names
         self.view_contributions_, self.view_weights_ = (dict.fromkeys(order, 0.0) for _ in range(2))
@@ -275,7 +279,7 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
             self.view_weights_[candidate.source.name] += float(weight)
         columns = np.unique(np.concatenate([candidate.columns.ravel() for candidate in chosen]))
         self.columns_ = cells.layout.responses[columns]
-        bases = [each for each in chosen + others if hasattr(each.source.view, "basis")]
+        bases = [each for each in chosen + ranking if hasattr(each.source.view, "basis")]
         self.basis_ = bases[0].source.view.basis if bases else None
         self.alpha_ = bases[0].alpha if bases else None
         self.n_iter_ = max(max(candidate.n_iter for candidate in chosen), 1)
@@ -295,7 +299,7 @@ def _refuse_gaps(numbers: Floats, layout: Layout) -> None:
         )
 
 
-def _warn_unless(converged: bool) -> None:
+def _warn_unless_converged(converged: bool) -> None:
     if not converged:
         warn_user(
             "The logistic regression did not converge, as can happen without a penalty if the "

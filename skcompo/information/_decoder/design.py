@@ -17,7 +17,8 @@ from skcompo.information._decoder.expansion import (
     significant_axes,
 )
 
-# Smooth effects of side variables are a nuisance to be removed, so a coarse spline is enough.
+# The number of cosines in the spline of a side variable. Its effect is only a nuisance to be
+# removed, so a coarse spline is enough.
 _SIDE_WAVES = 4
 # A view's features are computed, and their scales learnt, from this many cells at a time.
 CELLS_AT_ONCE = 16_384
@@ -32,7 +33,7 @@ class FeatureMap:
     ----------
     view : transformer
     standardisation : Standardisation or None
-        None if the view has scaled its features on purpose.
+        None if the view sets ``scales_features``, because its scales weight the ridge penalty.
     side : ColumnExpansion or None
         The features of the side variables, if the regression reads those.
     n_crossed : int
@@ -49,6 +50,10 @@ class FeatureMap:
         return self.finish(_view_features(self.view, responses), side)
 
     def finish(self, features: Floats, side: Floats) -> Floats:
+        """Standardise the view's features, and append the side variables' terms.
+
+        Those are their main effects, and their interactions with the first ``n_crossed`` features.
+        """
         if self.standardisation is not None:
             features = self.standardisation.apply(features)
         if self.side is None:
@@ -60,9 +65,9 @@ class FeatureMap:
 
 @dataclass(frozen=True)
 class DesignMatrix:
-    """The features of every cell, turned to their principal axes.
+    """The principal components of every cell's features.
 
-    Ridge regression gives the same fit after such a rotation, and is then much easier to solve.
+    Ridge regression is invariant to this rotation, which makes it much easier to precondition.
 
     Attributes
     ----------
@@ -106,7 +111,7 @@ def build_design(
         the smallest components then matter, so they are found in double precision.
     """
     n_cells = len(responses)
-    # The first batch is spread over the whole table, since it sets the scales.
+    # The scales are learnt from one batch, which takes evenly spaced cells to be representative.
     n_batches = -(-n_cells // CELLS_AT_ONCE)
     first = _view_features(view, responses[::n_batches])
     if not len(first):
@@ -152,7 +157,7 @@ def _fit_feature_map(view: Any, features: Floats, side: Floats, n_columns: int) 
     return replace(
         feature_map,
         side=ColumnExpansion.fit(side, n_waves),
-        # The first features are the coarsest, and are kept where all would be too many.
+        # If there would be too many interactions, only the first features, the coarsest, get them.
         n_crossed=max(MAX_FEATURES // side.shape[1], n_columns),
     )
 

@@ -1,7 +1,7 @@
-"""Linear discriminant analysis with a ridge: a closed form that resembles logistic regression.
+"""Linear discriminant analysis with a ridge: a closed-form approximation to logistic regression.
 
-It costs about as much as one step of the logistic solver. That makes it both a screen, which shows
-whether a view is worth fitting, and a start for the fit.
+It costs about as much as one step of the logistic solver. So it serves both to screen the views for
+those that are worth fitting, and as the solver's starting point.
 
 References
 ----------
@@ -34,12 +34,14 @@ def fit_discriminant(
     sums : ndarray of shape (n_folds, n_classes, n_features)
         The sum of the design over each class's training cells.
     alpha : float
-        The penalty of the logistic regression to resemble.
+        The ridge penalty of the logistic regression that is approximated.
     """
     coef = np.empty_like(sums)
     n_classes = sums.shape[1]
     for fold, (is_training, own_sums) in enumerate(zip(training, sums, strict=True)):
         counts, means = own_sums[:, 0], own_sums[:, 1:] / own_sums[:, :1]
+        # The within-class scatter of the training cells, plus the ridge. The scatter of all cells
+        # is diagonal, so it is quickest to subtract the other cells and the class means from that.
         left_out = design[1:].compress(~is_training, axis=1)
         scatter = np.diag(squares + n_classes * alpha) - left_out @ left_out.T
         scatter -= own_sums[:, 1:].T @ means

@@ -9,21 +9,22 @@ from scipy.special import ndtr, ndtri
 from skcompo._utils.storage import stored_record
 from skcompo._utils.typing import Booleans, Floats
 
-# A view tries to keep below this many features, since finding their axes takes the cube of it.
+# A view tries to keep below this many features, since the cost of their PCA grows with its cube.
 MAX_FEATURES = 480
 
-# Normal scores are interpolated between this many quantiles, and reach this far.
+# A normal score is the standard normal quantile of a value's rank. Scores are clipped at this size,
+# and interpolated between the quantiles at these levels, whose scores are 0.05 apart.
 _MAX_NORMAL_SCORE = 3.5
 _KNOT_LEVELS = ndtr(np.linspace(-_MAX_NORMAL_SCORE, _MAX_NORMAL_SCORE, 141))
 # Cosines are taken of a blend of the rank, with this share, and the normal score. Ranks alone
 # would leave the tails without detail.
 _RANK_SHARE = 0.3
-# The amplitudes of the first cosine and of a product, beside 1 for a column. Under a ridge, a
-# smaller amplitude is a stronger penalty.
+# The amplitudes of the first cosine ("wave") and of a product, where a standardised column has 1.
+# Under a ridge, a smaller amplitude is a stronger penalty.
 _WAVE_AMPLITUDE, _PRODUCT_AMPLITUDE = 2.0, 0.2
 # The axes of the normal scores are found from at most about this many cells.
 _MOST_CELLS_FOR_AXES = 100_000
-# A row whose SD is a smaller share of its size than this varies only by rounding.
+# A row counts as constant if its SD is below this share of its largest absolute value.
 _ROUNDING = 1e-14
 # Values below this quantile may be 0 or negative, and the rest still have their logarithms taken.
 _LOWEST_LOGGED_QUANTILE = 0.01
@@ -65,8 +66,8 @@ class LogScale:
     """Logarithms for those rows of a table that are positive and nearer log-normal than normal.
 
     Brightness and expression levels multiply, and a logarithm turns such a factor into a shift.
-    The test is that of Box and Cox (1964), between their powers 0 and 1. ``floors`` holds the
-    least value that each row is raised to first.
+    The test is that of Box and Cox (1964), between their powers 0 and 1. Before its logarithm is
+    taken, a row is clipped from below at its entry of ``floors``.
     """
 
     is_logged: Booleans
@@ -74,7 +75,7 @@ class LogScale:
 
     @classmethod
     def fit(cls, rows: Floats) -> "LogScale":
-        # An odd stride cannot keep meeting the same frames of a short series as easily.
+        # "| 1" makes the stride odd, and so less likely to sample the same frames of every track.
         sample = np.sort(rows[:, :: rows.shape[1] // _MOST_VALUES_TO_JUDGE | 1], axis=1)
         n_values = sample.shape[1]
         floors = sample[:, int(_LOWEST_LOGGED_QUANTILE * n_values)] / 2
@@ -82,6 +83,7 @@ class LogScale:
         positive = np.maximum(sample[is_logged], floors[is_logged, None])
         positive /= positive[:, -1:]
         logs = np.log(positive + 1e-300)
+        # The log-likelihood per value of a log-normal, less that of a normal.
         gains = np.log(positive.std(axis=1) / logs.std(axis=1)) - logs.mean(axis=1)
         is_logged[is_logged] = n_values * gains > _MIN_LOG_NORMAL_GAIN
         return cls(is_logged, floors)
@@ -149,7 +151,7 @@ class ColumnExpansion:
             np.multiply(
                 wave, _WAVE_AMPLITUDE / k**2, out=features[k * n_columns : (k + 1) * n_columns]
             )
-            if k < self.n_waves:
+            if k < self.n_waves:  # cos((k + 1) t) = 2 cos(t) cos(k t) - cos((k - 1) t)
                 previous, wave = wave, doubled * wave - previous
         if len(a):
             components = self.axes @ normal
@@ -164,7 +166,11 @@ class ColumnExpansion:
 
 
 def principal_axes(centred: Floats) -> tuple[Floats, Floats]:
-    """The principal axes of a table of shape (n_features, n_cells), as ``significant_axes``."""
+    """PCA of a centred table of shape (n_features, n_cells).
+
+    Returns each component's sum of squares, falling, and the axes, of shape (n_features, n_axes).
+    With more features than cells, it decomposes the smaller Gram matrix of the cells.
+    """
     if len(centred) <= centred.shape[1]:
         return significant_axes(centred @ centred.T, centred.dtype)
     squares, cell_axes = significant_axes(centred.T @ centred, centred.dtype)

@@ -17,12 +17,12 @@ from skcompo.information._decoder.solver import (
     minimise,
 )
 
-# The preconditioner holds the Hessian of the leading coefficients whole, from at most this many
-# cells, or this many a class if that is more.
+# The preconditioner has a dense block of the Hessian, for the leading features. It is estimated
+# from a sample of this many cells, or of this many per class if that is more.
 _HESSIAN_CELLS, _HESSIAN_CELLS_PER_CLASS = 1600, 20
-# It takes as many coefficients as cost the arithmetic of this many steps, within this range.
+# The block is sized to cost as much as this many L-BFGS steps, within this range of coefficients.
 _STEPS_PER_HESSIAN, _EXACT_COEFFICIENTS = 8, (120, 270)
-# A hard fit hardly converges unless more of its Hessian is whole.
+# After ``STEPS_OF_A_HARD_FIT`` steps the block grows to this size, or the fit barely converges.
 _EXACT_COEFFICIENTS_IF_HARD = 600
 
 
@@ -61,7 +61,7 @@ def fit_logistic(
         A fold must not start from a fit that saw its test cells. Where features outnumber cells,
         the loss is so flat that the solver keeps part of its start.
     tol : float
-        The solver stops once it expects to gain fewer nats a cell than this.
+        The solver stops once it expects the loss to fall by less than this, in nats per cell.
     """
     n_folds, n_classes, _ = start.shape
     make_loss = partial(_FoldLoss, design, codes, alpha, training, n_classes)
@@ -85,7 +85,11 @@ def class_sums(design: Floats, codes: Integers, n_classes: int, training: Boolea
 
 
 class _FoldLoss:
-    """The penalised loss of each fold, divided by the number of cells."""
+    """The penalised loss of each fold, divided by the number of cells: a ``solver.Loss``.
+
+    The arguments are those of ``fit_logistic``, and ``dtype`` is the precision of the arithmetic on
+    cells. ``n_exact`` is the number of leading features in the dense block of the Hessian.
+    """
 
     def __init__(
         self,
@@ -106,11 +110,13 @@ class _FoldLoss:
         sample = design
         n_wanted = max(_HESSIAN_CELLS, _HESSIAN_CELLS_PER_CLASS * n_classes)
         if len(codes) > n_wanted:
-            # Multiples of the golden ratio, since the classes may come in any regular pattern.
+            # Multiples of the golden ratio, modulo 1, spread evenly without a period. A fixed
+            # stride could miss classes whose cells come in a repeating pattern.
             fractions = np.arange(n_wanted) * ((5**0.5 - 1) / 2) % 1
             sample = design.take(np.sort((fractions * len(codes)).astype(int)), axis=1)
         self.sample = sample
         self.cells_per_sample = training.sum() / len(training) / sample.shape[1]
+        # A dense block of k coefficients costs about k² operations for each sampled cell.
         step_cost = training.size * n_classes * (2 * len(design) + 100)
         affordable = np.sqrt(_STEPS_PER_HESSIAN * step_cost / sample.shape[1])
         self._size_hessian(int(np.clip(affordable, *_EXACT_COEFFICIENTS)))
@@ -139,7 +145,7 @@ class _FoldLoss:
         return losses / n_cells, gradients.reshape(len(folds), -1) / n_cells
 
     def update_preconditioner(self, folds: Integers, moved: Booleans) -> None:
-        """Called after each step. All folds share one Hessian, taken at their mean."""
+        """Called after each step. All folds share one Hessian, taken at their mean coefficients."""
         if moved.any():
             if self.n_steps == STEPS_OF_A_HARD_FIT:
                 self._size_hessian(_EXACT_COEFFICIENTS_IF_HARD)
@@ -167,6 +173,7 @@ class _FoldLoss:
         self.variances = np.mean(self.sample[self.n_exact :] ** 2, axis=1)
 
     def _factorise(self, coef: Floats) -> None:
+        """Compute and factorise the approximate Hessian at ``coef`` (n_classes, n_features)."""
         m, n_exact, sample = self.n_classes, self.n_exact, self.sample
         odds = coef.astype(sample.dtype) @ sample
         odds = np.exp((odds - odds.max(axis=0)).clip(-MAX_LOG_ODDS, 0))
@@ -185,7 +192,7 @@ class _FoldLoss:
         hessian[classes, :, classes] = -hessian.sum(axis=2)
         if len(self.variances):
             values, self.class_axes = np.linalg.eigh(hessian[:, 0, :, 0])
-            values[0] = values.mean()
+            values[0] = values.mean()  # It is 0, for the direction that is described below.
             self.curvatures = np.abs(values)[:, None] * self.variances + self.alpha
         # Adding one number to every class's coefficient changes no posterior. Give that direction
         # an ordinary curvature, or rounding errors would send the solver far along it.

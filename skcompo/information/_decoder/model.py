@@ -47,9 +47,9 @@ class Member:
     columns : ndarray of shape (n_columns,) or (n_times, n_markers)
         The responses that the view reads, arranged as it wants them.
     n_responses : int
-        The columns after so many are the encoded side variables.
+        The number of response columns. Any columns after them are the encoded side variables.
     adjustment : Adjustment or None
-        What to take from the responses first.
+        The effect of the side variables, which is subtracted from the responses first.
     regression : Regression or None
     classifier : classifier or None
         A view that gives probabilities itself, and so has no regression.
@@ -78,7 +78,7 @@ class Pool:
     ----------
     members : list of Member
     frequencies : ndarray of shape (n_classes,)
-        Those of the classes in training.
+        The share of each class among the training cells.
     weights : ndarray of shape (n_members,) or None
         None for a single member whose probabilities stand as they are.
     intercepts : ndarray of shape (n_classes,) or None

@@ -20,7 +20,7 @@ from skcompo.information._decoder.solver import (
 
 # The preconditioners of all the pairs together hold at most about this many numbers.
 _MOST_HESSIAN_ENTRIES = 20_000_000
-# Once only this share of the pairs is unsolved, their Hessians are cheap enough for every step.
+# Once under this share of the pairs is unsolved, their Hessians are recomputed at every step.
 _FEW_PAIRS = 0.2
 
 
@@ -46,6 +46,7 @@ def refit_pairs(member: Member, numbers: Floats, codes: Integers) -> tuple[Float
     responses, side = numbers.take(member.columns, axis=1), numbers[:, member.n_responses :]
     design = build_design(regression.feature_map.view, responses, side, n_classes, whiten=True)
     assert design is not None
+    # Express the slopes in the whitened components. The rotation's columns are orthogonal.
     rotation = design.rotation / np.sum(design.rotation**2, axis=0)
     coef = np.column_stack([regression.intercepts, regression.slopes @ rotation])
     members = [np.flatnonzero(codes == own) for own in range(n_classes)]
@@ -54,6 +55,7 @@ def refit_pairs(member: Member, numbers: Floats, codes: Integers) -> tuple[Float
     first, second = np.triu_indices(n_classes, 1)
     start, n_entries = coef[first] - coef[second], len(codes) * n_classes
     minimum = minimise(partial(_PairLoss, designs), start, n_entries, EXACT_TOLERANCE)
+    # against[own, rival] holds the coefficients of the log odds of the rival class.
     against = np.zeros((n_classes, *coef.shape))
     against[second, first], against[first, second] = minimum.points, -minimum.points
     odds = np.empty((len(codes), n_classes))
@@ -61,7 +63,8 @@ def refit_pairs(member: Member, numbers: Floats, codes: Integers) -> tuple[Float
     for rows, cells, own, flags in zip(members, designs, against, overlaps, strict=True):
         margins = own @ cells
         odds[rows], flags[:] = margins.T, margins.max(axis=1) >= 0
-    # If no cell of a pair is misread, its likelihood is highest with infinite slopes.
+    # If no cell of a pair is misclassified, the pair is separable. Its maximum-likelihood slopes
+    # are then infinite, so each cell's own class gets a probability of 1.
     for own, rival in np.argwhere(~overlaps & ~overlaps.T):
         odds[members[own], rival] = -MAX_LOG_ODDS
     np.exp(odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS, out=odds), out=odds)
@@ -72,8 +75,9 @@ def refit_pairs(member: Member, numbers: Floats, codes: Integers) -> tuple[Float
 class _PairLoss:
     """The mean loss of each pair, whose coefficients give the log odds of its first class.
 
-    ``designs`` holds each class's cells, of shape (n_features, n_cells). They meet all of their
-    rivals in one matrix product, so each pass over the cells serves every pair.
+    ``designs`` holds each class's cells, of shape (n_features, n_cells). One matrix product gives
+    their log odds in all the pairs that the class belongs to. A *margin* is the log odds of the
+    wrong class, so a cell is misclassified if its margin is positive.
     """
 
     def __init__(self, designs: list[Floats], dtype: Any) -> None:
@@ -97,7 +101,7 @@ class _PairLoss:
             overlaps[involved] |= margins.max(axis=1) >= 0
             odds = np.exp(margins.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS))
             totals = odds + 1
-            # Beyond the cap, the loss still grows in step with the log odds.
+            # The loss is log(1 + exp(margin)), which equals the margin where that was clipped.
             own_losses = np.maximum(np.log(totals), margins, out=margins)
             losses[involved] += own_losses.sum(axis=1)
             errors = np.divide(odds, totals, out=odds)
@@ -125,13 +129,21 @@ class _PairLoss:
         self.curvatures[pairs[moved]] = hessians[:, 0, :1]
 
     def precondition(self, vectors: Floats, pairs: Integers) -> Floats:
-        """Later features, being whitened, are taken to curve as the intercept does."""
+        """Multiply by the inverse of the approximate Hessian.
+
+        That is exact for the first ``n_exact`` features. The others are whitened, so it is taken to
+        be diagonal there, with the intercept's curvature.
+        """
         result, n_exact = vectors / self.curvatures[pairs], self.n_exact
         result[:, :n_exact] = (self.inverses[pairs] @ vectors[:, :n_exact, None])[..., 0]
         return result
 
     def _by_class(self, pairs: Integers) -> Iterator[tuple[Floats, Integers, Floats]]:
-        """Each class's cells, its places among these pairs, and the signs of its rivals' odds."""
+        """Yield three arrays for each class that is in any of these pairs.
+
+        They are its design matrix, the positions in ``pairs`` of the pairs that it is in, and the
+        signs that turn those pairs' coefficients into the log odds of the other class.
+        """
         classes = np.concatenate([self.first[pairs], self.second[pairs]])
         order = np.argsort(classes, kind="stable")
         places, signs = order % len(pairs), np.where(order < len(pairs), -1.0, 1.0)[:, None]

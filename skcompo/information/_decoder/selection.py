@@ -34,29 +34,34 @@ from skcompo.information._maximisation import Bound, maximise_bound
 
 # In a larger study, the views and penalties are chosen on a random part of this size.
 _MAX_SELECTION_CELLS = 30_000
-# The chosen views are then fitted twice, which pays only if the study is this many times as large.
+# The chosen views must then be refitted to all cells, so the part is drawn only if the study is
+# over this many times its size.
 _LEAST_THINNING = 1.5
-# A view must add this many nats, summed over the cells. Pure noise does so once in 400 tries.
+# A view must add this many nats, summed over the cells. That is a likelihood-ratio statistic of 8
+# for one positive weight, which pure noise reaches about once in 400 tries.
 _MIN_TOTAL_GAIN = 4.0
-# It must also add this many nats a cell, over the root of their number. That is about a seventh of
-# the estimate's standard error, and less is not worth the time of a fit.
+# Its gain per cell must also reach this number over sqrt(n_cells). That is about a seventh of the
+# estimate's standard error, and less is not worth the time of a fit.
 _MIN_GAIN_IN_ERRORS = 0.15
-# With groups, the gain is summed over as many independent cells as they are worth. It must then be
-# larger, because that number is itself estimated, and comes out high where wells are alike by luck.
+# With groups, the gain per cell times the effective sample size must exceed this. The threshold is
+# higher because that size is itself estimated, and is too large if wells happen to be alike.
 _MIN_TOTAL_GAIN_WITH_GROUPS = 6.0
-# The screen understates some views, so this share of the least gain is enough for a fit.
+# Discriminant analysis (the screen) understates some views. So a view is fitted if its expected
+# gain reaches this share of the required one.
 _SCREEN_SHARE = 0.5
 # The screen may misjudge the information in a view by this share of it.
 _SCREEN_ERROR = 0.05
-# A view expected to add less than this share to the pool keeps the penalty of its screen.
+# A view's penalty is tuned only if its expected gain exceeds this share of the pool's information.
 _SHARE_TO_TUNE = 0.03
 # The range of the penalty.
 _LEAST_ALPHA, _MOST_ALPHA = USUAL_ALPHA * ALPHA_STEP**-5, USUAL_ALPHA * ALPHA_STEP**4
-# A useless view keeps this weight. It moves no probability, but lets the caller see its scores.
+# The floor of a member's weight. It hardly changes the probabilities, but unlike a weight of 0 it
+# does not erase the view's scores from them.
 _LEAST_WEIGHT = 1e-4
-# Variance that the pool leaves unexplained is rounding if it is under this share of a view's own.
+# In the score test, the variance of a view's scores given the pool's is at least this share of
+# their whole variance. Less would be rounding error, and would inflate the expected gain.
 _LEAST_NEW_VARIANCE = 1e-4
-# For the weights, in nats.
+# The tolerance to which the pool's weights maximise the bound J, in nats.
 _TOLERANCE = 1e-5
 
 
@@ -70,21 +75,25 @@ class Selection(NamedTuple):
         The candidate of each member, in the order in which they joined.
     gains : ndarray of shape (n_members,)
         The nats that each added to those before it.
-    others : list of Candidate
+    ranking : list of Candidate
         All the candidates, from the best by itself to the worst.
     is_informative : bool
-        Whether any view revealed more than luck could.
+        Whether any view's gain was larger than chance would give.
     """
 
     pool: Pool
     chosen: list[Candidate]
     gains: Floats
-    others: list[Candidate]
+    ranking: list[Candidate]
     is_informative: bool
 
 
 class _PoolWeights(NamedTuple):
-    """The best weights for some candidates, after the intercepts, and J in nats under them."""
+    """The optimal pooling of some candidates.
+
+    ``parameters`` holds an intercept for each class, and then a weight for each candidate.
+    ``information`` is the bound J that they reach, in nats, for equally likely classes.
+    """
 
     candidates: list[Candidate]
     parameters: Floats
@@ -106,7 +115,7 @@ def select_pool(
     Parameters
     ----------
     views : list of (name, transformer)
-        If none reveals more than luck could, the first is used.
+        If none gains more than chance would give, the first that has any features is used.
     alpha : float or None
         The penalty of every view, or None to choose one for each.
     cells : Cells
@@ -120,12 +129,12 @@ def select_pool(
     study = _ViewComparison(cells, folds, n_jobs, verbose)
     sources = list_sources(views, cells)
     if folds is None:
-        others = study.screen(sources[:1], USUAL_ALPHA if alpha is None else alpha)
-        pool = Pool([study.finish(others[0])], cells.counts / len(cells.codes))
-        return Selection(pool, others, np.full(1, np.nan), others, False)
+        chosen = study.screen(sources[:1], USUAL_ALPHA if alpha is None else alpha)
+        pool = Pool([study.finish(chosen[0])], cells.counts / len(cells.codes))
+        return Selection(pool, chosen, np.full(1, np.nan), chosen, False)
     pilot = study.thinned(seed)
     candidates = pilot.screen(sources, alpha)
-    chosen, others = pilot.choose(candidates, tunes=alpha is None)
+    chosen, ranking = pilot.choose(candidates, tunes=alpha is None)
     is_informative = bool(chosen)
     chosen = chosen or [candidates[0].fit_folds(USUAL_ALPHA if alpha is None else alpha)]
     if pilot is not study:
@@ -139,7 +148,7 @@ def select_pool(
     members = [study.finish(candidate) for candidate in chosen]
     frequencies = cells.counts / len(cells.codes)
     pool = Pool(members, frequencies, np.maximum(weights, _LEAST_WEIGHT), intercepts)
-    return Selection(pool, chosen, np.maximum(gains, 0), others, is_informative)
+    return Selection(pool, chosen, np.maximum(gains, 0), ranking, is_informative)
 
 
 def _fit(candidate: Candidate) -> Candidate:
@@ -147,7 +156,10 @@ def _fit(candidate: Candidate) -> Candidate:
 
 
 def _balanced_size(counts: Floats | Integers) -> float:
-    """The cells of a balanced study that is as precise as one with these cells an input."""
+    """The size of a balanced study that is as precise as one with these counts per input.
+
+    It is the number of inputs times the harmonic mean of the counts.
+    """
     return float(len(counts) ** 2 / np.sum(1 / counts))
 
 
@@ -161,7 +173,7 @@ class _ViewComparison:
     verbose: int
 
     def screen(self, sources: Sequence[Source], alpha: float | None) -> list[Candidate]:
-        """The first scores of the sources that have something to offer."""
+        """A candidate, with cheap first scores, for each source that gives any features."""
         tasks = [
             (source, self._adjusted if source.is_adjusted else self.cells, self.folds, alpha)
             for source in sources
@@ -185,7 +197,11 @@ class _ViewComparison:
     def choose(
         self, candidates: list[Candidate], *, tunes: bool
     ) -> tuple[list[Candidate], list[Candidate]]:
-        """The candidates to pool, fitted; and all of them, from the best alone to the worst."""
+        """Forward selection, and then one backward pass. ``tunes`` allows tuning the penalties.
+
+        Returns the chosen candidates, fitted, and all the candidates ranked by their information
+        alone, best first.
+        """
         best, waiting = self.weigh([]), list(candidates)
         expected = self._information_alone(candidates)
         ranking = [candidates[k] for k in np.argsort(-expected, kind="stable")]
@@ -195,7 +211,7 @@ class _ViewComparison:
         for _ in count_progress(len(candidates), self.verbose, "Pooling"):
             if expected.max() < _SCREEN_SHARE * self._least_gain:
                 break
-            # A view is tested before it is tuned, or every penalty would be another lucky chance.
+            # Test a view before tuning it, or each penalty tried would be one more comparison.
             trial = self.add(best, _fit(waiting.pop(expected.argmax())))
             if self._is_better(trial, best):
                 is_major = expected.max() > _SHARE_TO_TUNE * best.information
@@ -203,13 +219,14 @@ class _ViewComparison:
             if not waiting:
                 break
             expected = self._expected_gains(best, waiting)
-        for candidate in best.candidates[:-1]:  # Later views may have made an earlier one idle.
+        for candidate in best.candidates[:-1]:  # Later views may have made one redundant.
             trial = self.weigh([each for each in best.candidates if each is not candidate])
             if not self._is_better(best, trial):
                 best = trial
         return best.candidates, ranking
 
     def weigh(self, candidates: list[Candidate], start: Floats | None = None) -> _PoolWeights:
+        """Find the intercepts and weights that maximise J for a pool of these candidates."""
         if not candidates:
             return _PoolWeights([], np.log(self._uniform), 0.0)
         if start is None:
@@ -218,6 +235,7 @@ class _ViewComparison:
         return _PoolWeights(candidates, maximum.parameters[0], maximum.values[0])
 
     def add(self, weighting: _PoolWeights, candidate: Candidate) -> _PoolWeights:
+        """The pool with one more candidate, and all its weights optimised again."""
         start = np.append(weighting.parameters, 0 if weighting.candidates else 1)
         return self.weigh([*weighting.candidates, candidate], start)
 
@@ -245,7 +263,7 @@ class _ViewComparison:
         return replace(self, cells=self.cells.take(np.flatnonzero(kept)), folds=folds)
 
     def _tune_newest(self, pool: _PoolWeights) -> _PoolWeights:
-        """The pool with the best penalty for its last view, unless a few groups alone favour it."""
+        """Tune the last view's penalty, unless the gain fails ``_holds_across_groups``."""
         *earlier, newest = pool.candidates
         tuned = self._tune_penalty(newest)
         if tuned is newest:
@@ -271,6 +289,7 @@ class _ViewComparison:
         return best
 
     def _information_alone(self, candidates: list[Candidate]) -> Floats:
+        """J in nats for each candidate as a pool by itself, of shape (n_candidates,)."""
         bound = Bound(self._stack(candidates)[:, None], self._tested.weights, self._uniform)
         start = np.tile(np.append(np.log(self._uniform), 1), (len(candidates), 1))
         return maximise_bound(bound, start, tol=self._least_gain / 10).values
@@ -282,6 +301,7 @@ class _ViewComparison:
         expansion = self._bound(pool.candidates + others).expand(parameters[None])
         curvature, slopes = expansion.curvatures[0], expansion.gradients[0, n_fitted:]
         cross = curvature[:n_fitted, n_fitted:]
+        # The Schur complement: each new weight's curvature once the pool's parameters are refitted.
         absorbed = np.linalg.lstsq(curvature[:n_fitted, :n_fitted], cross, rcond=1e-5)[0]
         own = curvature.diagonal()[n_fitted:]
         remaining = (
@@ -294,7 +314,10 @@ class _ViewComparison:
         return gain >= self._least_gain and self._holds_across_groups(larger, smaller)
 
     def _holds_across_groups(self, larger: _PoolWeights, smaller: _PoolWeights) -> bool:
-        """Whether a gain is more than luck, given how alike the cells of each group are."""
+        """Whether a gain is more than chance, at the effective sample size of grouped cells.
+
+        Without groups, any positive gain passes.
+        """
         gain = larger.information - smaller.information
         if self.cells.groups is None:
             return gain > 0
@@ -329,7 +352,7 @@ class _ViewComparison:
 
     @cached_property
     def _least_gain(self) -> float:
-        """The nats a cell that a view must add to the pool."""
+        """The gain, in nats per cell, that a view needs to join the pool."""
         n_cells = _balanced_size(np.bincount(self.cells.codes[np.unique(self.folds.tested)]))
         return float(max(_MIN_TOTAL_GAIN / n_cells, _MIN_GAIN_IN_ERRORS / np.sqrt(n_cells)))
 

@@ -17,9 +17,9 @@ from skcompo.information._chunks import fast_precision
 
 # Stands in for a penalty of 0. On whitened features it only keeps separable classes finite.
 NO_PENALTY = 1e-6
-# In nats a cell, for a fit whose digits are reported.
+# The tolerance, in nats per cell, of a fit whose result is reported without cross-validation.
 EXACT_TOLERANCE = 1e-10
-# Log odds are held within this range, because smaller probabilities slow the processor down.
+# Log odds are clipped at this size. Smaller probabilities lead to slow, subnormal numbers.
 MAX_LOG_ODDS = 30.0
 # Added to a Hessian's diagonal, as a share of it, so that rounding leaves it positive definite.
 JITTER = 1e-5
@@ -27,11 +27,13 @@ JITTER = 1e-5
 STEPS_OF_A_HARD_FIT = 28
 
 _MAX_STEPS = 1000
-# The Hessian is computed at these steps, and in a hard fit again after every few.
+# The Hessian is computed at these steps and, from ``STEPS_OF_A_HARD_FIT`` on, at this interval.
 _STEPS_THAT_RENEW, _STEPS_BETWEEN_RENEWALS = (0, 4, 12), 4
-# In single precision a fit ends at this gain, in nats a cell. Its last step then fixes six digits.
+# The smallest tolerance in single precision, in nats per cell. The solver takes one more step after
+# reaching it, which makes the result accurate to six digits.
 _SINGLE_PRECISION_TOLERANCE = 1e-8
-# It is given up after this many steps, or if a coefficient this large makes the log odds cancel.
+# The fit goes on in double precision after this many steps, or if a coefficient is this large,
+# which would cause cancellation in the log odds.
 _MAX_SINGLE_PRECISION_STEPS, _MAX_SINGLE_PRECISION_COEFFICIENT = 60, 1e3
 
 
@@ -56,13 +58,19 @@ def minimise(
         Given a floating-point type, it returns the loss with its cells in that precision.
     start : ndarray of shape (n_problems, n_coefficients)
     n_entries : int
-        The size of the arrays that a step goes through.
+        The number of array entries that one step reads. If it is large, single precision is tried.
     tol : float
+
+    Returns
+    -------
+    Minimum
+        Its ``points`` have the shape of ``start``, and ``converged`` has a flag for each problem.
     """
 
     def run(dtype: Any, points: Floats, tol: float, max_steps: int) -> Minimum:
         loss = make_loss(dtype)
         steps = loss.evaluate, loss.update_preconditioner, loss.precondition
+        # The expected gain is half the square of the Newton decrement, which this tolerance bounds.
         return minimize_rows(*steps, points, np.sqrt(2 * tol), max_steps)
 
     if fast_precision(n_entries) is np.float32:

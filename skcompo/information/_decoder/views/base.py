@@ -18,8 +18,8 @@ MAX_STANDARD_VALUE = 1e4
 # A marker's usual range leaves out this share of its values at each end. It is found from about
 # this many values.
 _UNUSUAL_SHARE, _MOST_VALUES_FOR_A_RANGE = 0.005, 10_000
-# A spike lies outside that range by over the first share of its width. From there on the scale is
-# logarithmic, in units of the second share.
+# Both are shares of that range's width. A spike lies over _SPIKE_MARGIN outside the range, and its
+# excess beyond that is compressed to ``unit * log(1 + excess / unit)``, with _SPIKE_UNIT as unit.
 _SPIKE_MARGIN, _SPIKE_UNIT = 0.5, 0.02
 
 
@@ -85,10 +85,10 @@ class TrackView(View):
         return rows.astype(self._dtype, copy=False).reshape(tracks.shape)
 
     def _shrink_spikes(self, rows: Floats) -> Floats:
-        """Draw in the values that lie far outside a marker's usual range, keeping their order.
+        """Compress the values that lie far outside a marker's usual range, keeping their order.
 
         A few errors of segmentation would otherwise outweigh whole tracks in every sum of squares.
-        ``rows`` has one for each marker.
+        ``rows`` has shape (n_markers, n_values).
         """
         low, high = self._usual_range[..., None]
         margins = np.where(high > low, _SPIKE_MARGIN * (high - low), np.inf)

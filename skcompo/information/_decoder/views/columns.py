@@ -17,11 +17,12 @@ _N_QUADRATIC_AXES = 8
 _FALSE_ALARM_RATE = 0.002
 # The screen tries every pair of columns only up to this many columns.
 _MOST_COLUMNS_TO_PAIR = 200
-# It reads at most about this many cells. With more, idle columns cost next to nothing anyway.
+# It reads at most about this many cells. With more, uninformative columns do little harm anyway.
 _MOST_CELLS_TO_SCREEN = 4000
 # A screen that keeps a larger share of the columns removes too little noise to be worth its fits.
 _MOST_SHARE_KEPT = 0.5
-# The screen compares this many cosines of the ranks, which see level, spread and skew.
+# The screen compares the classes' means of this many cosines of the ranks. Those respond to level,
+# spread and skew.
 _SCREEN_WAVES = 3
 
 
@@ -135,7 +136,7 @@ class Logarithms(View):
 
 
 def _count_waves(n_cells: int, n_columns: int) -> int:
-    """More cells can resolve finer detail, and more columns leave less for each.
+    """The number of cosines in each column's spline: more with more cells, fewer with more columns.
 
     The fifth root of the cells is the usual rate for a smoothing spline. One column gets 8 cosines
     from 100 cells, and 20 from 10,000 or more.
@@ -156,6 +157,7 @@ def _informative_columns(X: Floats, codes: Integers) -> Integers:
     rows = np.argsort(codes, kind="stable")[:: len(X) // _MOST_CELLS_TO_SCREEN + 1]
     _, starts, counts = np.unique(codes[rows], return_index=True, return_counts=True)
     first = np.cos(np.pi * _rank_positions(X[rows].T))
+    # cos(t), cos(2 t) and cos(3 t).
     waves = np.array([first, 2 * first**2 - 1, (4 * first**2 - 3) * first])
     waves -= waves.mean(axis=2, keepdims=True)
     between = (np.add.reduceat(waves, starts, axis=2) ** 2 / counts).sum(axis=2)

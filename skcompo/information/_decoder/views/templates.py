@@ -19,7 +19,7 @@ _MOST_CELLS_FOR_A_TEMPLATE = 300
 _N_ROUNDS = 7
 # Tracks are smoothed over this many frames to find their steepest rise, the first alignment.
 _RISE_SMOOTHING = 1.5
-# This many flat tracks join each average, to steady the ends of a template, which few cells reach.
+# A pseudo-count of flat tracks. It shrinks a template's ends, which few cells reach, towards 0.
 _PRIOR_CELLS = 2.0
 # The probabilities of the shifts are smoothed over this many frames, since each has few cells.
 _SHIFT_SMOOTHING = 1.0
@@ -114,7 +114,7 @@ class ShiftedTemplates(LikelihoodView, TrackView):
         return np.asarray(tracks - tracks.mean(axis=1, keepdims=True))
 
     def _windows(self, n_shifts: int) -> Floats:
-        """What a cell shows at each shift, and last if it does not respond, which is all 0.
+        """The expected centred track at each shift, and last that of a non-responder, all 0.
 
         The shape is (n_inputs, n_shifts + 1, n_markers * n_frames).
         """

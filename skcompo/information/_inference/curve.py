@@ -23,7 +23,7 @@ _MOST_TIMES_TO_FIT_ALL = 25
 # A longer one is first cut into this many stretches, which are then halved as far as needed.
 _FIRST_STRETCHES = 4
 # A stretch is straight if its middle is within one standard error of the line between its ends, in
-# capacity and in MI. There are many PCDs, so each of those may be off by this many.
+# capacity and in MI. The PCDs are many comparisons, so each is allowed this many standard errors.
 _PCD_ERRORS = 2.0
 # A sudden rise could pass through the middle of that line by chance. So neither half of a straight
 # stretch may rise by more than this many standard errors, which also bounds the error within it.
@@ -117,10 +117,10 @@ def capacity_curve(
     alone, so_far = results[: len(points)], results[:1] + results[len(points) :]
 
     def point_curve(name: str) -> Estimate[Floats]:
-        return _join([getattr(result, name) for result in alone], range(len(points)))
+        return _interpolate([getattr(result, name) for result in alone], range(len(points)))
 
     def series_curve(name: str) -> Estimate[Floats]:
-        return _join([getattr(result, name) for result in so_far], fitted)
+        return _interpolate([getattr(result, name) for result in so_far], fitted)
 
     return CapacityCurve(
         times=axis.labels,
@@ -162,6 +162,10 @@ def _fit_series(
 
 
 def _is_straight(fits: dict[int, ResampledEstimates], start: int, middle: int, end: int) -> bool:
+    """Whether linear interpolation from ``start`` to ``end`` is accurate enough, given ``middle``.
+
+    In ``values``, entries 0 and 1 are capacity and MI, and the rest are the PCDs.
+    """
     share = (middle - start) / (end - start)
     line = (1 - share) * fits[start].values + share * fits[end].values
     allowed = np.max([fits[k].analytic_errors for k in (start, middle, end)], axis=0)
@@ -171,8 +175,11 @@ def _is_straight(fits: dict[int, ResampledEstimates], start: int, middle: int, e
     return not (is_steep or np.any(np.abs(fits[middle].values - line) > allowed))
 
 
-def _join(estimates: Sequence[Estimate[Any]], positions: Sequence[int]) -> Estimate[Floats]:
-    """One estimate for every position up to the last, with straight lines between those given."""
+def _interpolate(estimates: Sequence[Estimate[Any]], positions: Sequence[int]) -> Estimate[Floats]:
+    """Stack the estimates made at ``positions``, and interpolate linearly between them.
+
+    Each field of the result has a first axis of length ``positions[-1] + 1``.
+    """
     places = np.interp(np.arange(positions[-1] + 1), positions, np.arange(len(positions)))
     before, after = np.floor(places).astype(int), np.ceil(places).astype(int)
     fields = []

@@ -81,7 +81,7 @@ def confidence_interval(
         n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
     )
     study = open_study(estimator, X, y, groups)
-    (estimates,) = _estimate_alike(study, [np.arange(study.cells.n_responses)], subsampling)
+    (estimates,) = _estimate_on_same_cells(study, [np.arange(study.cells.n_responses)], subsampling)
     return to_interval(estimates, study, confidence_level)
 
 
@@ -134,7 +134,7 @@ def compare_responses(
         n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
     )
     study, sets = _open_two_sets(estimator, X, y, groups, first, second)
-    one, other = _estimate_alike(study, sets, subsampling)
+    one, other = _estimate_on_same_cells(study, sets, subsampling)
     difference = to_interval(one.minus([other]), study, confidence_level, signed=True)
     return ResponseComparison(
         inputs=difference.inputs,
@@ -199,7 +199,7 @@ def synergy(
         n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
     )
     study, sets = _open_two_sets(estimator, X, y, groups, first, second)
-    both, *parts = _estimate_alike(study, [np.union1d(*sets), *sets], subsampling)
+    both, *parts = _estimate_on_same_cells(study, [np.union1d(*sets), *sets], subsampling)
     return to_interval(both.minus(parts), study, confidence_level, signed=True).mutual_information
 
 
@@ -211,7 +211,7 @@ def open_study(
     only: dict[str, Any] | None = None,
     relabel: Callable[[Cells], Cells] | None = None,
 ) -> CapacityStudy:
-    """Check the arguments that every function starts with, as ``read_study`` does."""
+    """Check that the estimator is a ChannelCapacity, and call ``read_study`` on a clone of it."""
     if not isinstance(estimator, ChannelCapacity):
         raise TypeError(
             f"estimator must be a ChannelCapacity, not a {type(estimator).__name__}. Put "
@@ -221,7 +221,10 @@ def open_study(
 
 
 def response_columns(layout: Layout, selection: Any, what: str) -> Integers:
-    """The positions among the responses of some columns of the user's table, as they were given."""
+    """Turn the user's selection of columns of X into positions among the response columns.
+
+    The selection's order is kept, and side variables are dropped. ``what`` names it in errors.
+    """
     positions = layout.find(selection, what)
     positions = positions[~np.isin(positions, layout.side)]
     if len(positions) == 0:
@@ -232,7 +235,7 @@ def response_columns(layout: Layout, selection: Any, what: str) -> Integers:
 def rows_to_resample(
     study: CapacityStudy, sets: list[Integers], subsampling: SubsamplingParams, *, warn: bool = True
 ) -> Integers:
-    """The cells that can be used with all these sets of responses, if they are enough."""
+    """The rows that can be used with all these sets of responses. Raises if they are too few."""
     if not subsampling.n_resamples:
         return study.usable_rows(*sets, warn=warn)
     fewest = _FEWEST_UNITS_TO_SUBSAMPLE
@@ -242,7 +245,10 @@ def rows_to_resample(
 def to_interval(
     estimates: ResampledEstimates, study: CapacityStudy, level: float, *, signed: bool = False
 ) -> ConfidenceInterval:
-    """Unpack the figures, in dose order. ``signed`` ones are differences."""
+    """Split the flat vector of estimates into capacity, MI and PCD, with inputs in dose order.
+
+    ``signed`` says that the estimates are differences, whose intervals may reach below 0.
+    """
     order = study.dose_order
     m = len(order)
     highest = np.r_[np.full(2, np.log2(m)), np.ones(m * m)]
@@ -263,10 +269,13 @@ def _open_two_sets(
     return study, [np.sort(response_columns(layout, own, what)) for what, own in selections.items()]
 
 
-def _estimate_alike(
+def _estimate_on_same_cells(
     study: CapacityStudy, sets: list[Integers], subsampling: SubsamplingParams
 ) -> list[ResampledEstimates]:
-    """Estimate each set of responses on the same cells. Its gaps are filled from itself alone."""
+    """Estimate each set of responses on the same cells and subsamples.
+
+    A set's gaps are interpolated from its own columns only.
+    """
     rows = rows_to_resample(study, sets, subsampling)
     response_sets = [ResponseSet(study.cells, rows, own, own) for own in sets]
     fitter = SubsampleFitter(study.params, subsampling, len(sets))

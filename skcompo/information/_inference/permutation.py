@@ -19,7 +19,8 @@ from skcompo.information._inference.shuffling import side_permutations, stimulus
 from skcompo.information._params import CapacityParams
 from skcompo.information._study import estimate_capacity, warn_unless_converged
 
-# Capacities within this many bits are equal, as are those of one arrangement under two names.
+# Capacities within this many bits count as tied. A shuffle that only renames the inputs must tie
+# with the observed capacity, despite rounding.
 _TIE = 1e-6
 
 

@@ -14,8 +14,8 @@ from skcompo.information._cells import Cells
 # A numeric side variable is cut into at most this many bins, each of at least this many units, so
 # that there is something to shuffle within a bin.
 _MOST_SIDE_BINS, _FEWEST_UNITS_IN_A_BIN = 10, 8
-# The level of the test for offsets of wells. It is high, because missing them gives false
-# positives, while moving wells whole without need only costs power.
+# The significance level of the F test for well offsets. It is high, because missing them gives
+# false positives, while permuting whole wells without need only costs power.
 _OFFSET_TEST_LEVEL = 0.25
 # With fewer degrees of freedom than this, wells can be arranged in so few ways that it would cost
 # nearly all the power. The test then has the usual level.
@@ -23,7 +23,10 @@ _FEW_DEGREES_OF_FREEDOM, _OFFSET_TEST_LEVEL_IF_FEW = 6, 0.05
 
 
 def stimulus_permutations(cells: Cells) -> Permutations:
-    """Trade stimuli among cells with like side variables. Wells move whole if they have offsets."""
+    """Permutations of the stimulus among cells with similar side variables.
+
+    If wells have offsets of their own, whole wells are permuted, and not single cells.
+    """
     groups, wells = cells.groups, cells.wells
     by_wells = groups is not None and wells is not None and _has_well_offsets(cells, groups, wells)
     strata = _side_strata(replace(cells, groups=wells) if by_wells else cells)
@@ -31,24 +34,28 @@ def stimulus_permutations(cells: Cells) -> Permutations:
 
 
 def side_permutations(cells: Cells) -> Permutations:
-    """Trade the side variables, all together, among cells of one input."""
+    """Permutations of the side variables, as whole rows, among the cells of each input."""
     side = encode_rows(cells.X[:, cells.side])
     return StudyDesign(side, cells.groups, strata=cells.codes).permutations(whole_blocks=False)
 
 
 def _has_well_offsets(cells: Cells, groups: Integers, wells: Integers) -> bool:
-    """Whether replicates and inputs interact in some response, by analysis of variance.
+    """Whether the cells of a well share a random offset in any response.
 
-    Shuffling single cells would erase such offsets, and their luck would pass for an effect.
+    A well is one input within one replicate (group), so this is the F test for their interaction in
+    a two-way analysis of variance, with Bonferroni's correction over the responses. Shuffling
+    single cells would leave such offsets out of the null, and they would pass for an effect.
     """
     _, first, sizes = np.unique(wells, return_index=True, return_counts=True)
     replicate = encode_by_appearance(groups[first])
-    if replicate.max() + 1 == len(first):
+    if replicate.max() + 1 == len(first):  # Every group is a single well.
         return False
     responses = np.ma.masked_invalid(cells.X[:, : cells.n_responses])
     responses = (responses - responses.mean(axis=0)).filled(0)
     means = _class_means(responses, wells, np.ones(len(wells)))
     within = np.sum((responses - means[wells]) ** 2, axis=0)
+    # Regress the wells' means on their inputs, both centred by replicate, with weights by size.
+    # What is left is the interaction.
     inputs, means = (
         np.sqrt(sizes)[:, None] * (table - _class_means(table, replicate, sizes)[replicate])
         for table in (np.eye(len(cells.classes))[cells.codes[first]], means)
@@ -66,12 +73,16 @@ def _has_well_offsets(cells: Cells, groups: Integers, wells: Integers) -> bool:
 
 
 def _class_means(table: Floats, codes: Integers, weights: Floats | Integers) -> Floats:
+    """The weighted mean of the rows that have each code, of shape (n_codes, n_columns)."""
     shares = weights / np.bincount(codes, weights)[codes]
     return np.asarray(sparse.csr_array((shares, (codes, np.arange(len(codes))))) @ table)
 
 
 def _side_strata(cells: Cells) -> Integers:
-    """Cells with alike side variables. A shuffle must keep the stimulus's tie to those."""
+    """Each cell's stratum: its combination of side variables, with numeric ones cut at quantiles.
+
+    Shuffling within strata preserves the association between the stimulus and the side variables.
+    """
     side, layout = cells.X[:, cells.side], cells.layout
     widths = [1 if levels is None else len(levels) for levels in layout.levels]
     for column, levels in zip(np.cumsum(widths, dtype=int) - 1, layout.levels, strict=True):

@@ -57,7 +57,7 @@ class ResponseSet:
     Attributes
     ----------
     cells : Cells
-        With their gaps.
+        All the cells, with any gaps still unfilled.
     rows : ndarray of int
     responses : ndarray of int
         Positions among the responses of ``cells``, ascending.
@@ -75,6 +75,7 @@ class ResponseSet:
         return self.cells.design.take(self.rows)
 
     def extract(self, nan_policy: str) -> Cells:
+        """These rows and responses as cells of their own, interpolated if the policy says so."""
         if nan_policy != "interpolate":
             return self.cells.with_responses(self.responses).take(self.rows)
         filled = fill_gaps(self.cells.with_responses(self.context).take(self.rows))
@@ -86,7 +87,7 @@ class _Fit(NamedTuple):
 
     values: Floats
     converged: bool
-    scale: float = 1.0  # From the spread among such subsamples to a standard error.
+    scale: float = 1.0  # Multiplies the SD among such subsamples to give a standard error.
     estimates: ResampledEstimates | None = None
     untested_shares: Floats | None = None
 
@@ -115,7 +116,11 @@ class SubsampleFitter:
     def add_subsamples(
         self, sets: Sequence[ResponseSet], wholes: Sequence[ResampledEstimates]
     ) -> list[ResampledEstimates]:
-        """The last step. Sets of the same rows get the same subsamples."""
+        """Fit the subsamples, and return ``wholes`` with their ``deviations`` filled in.
+
+        Sets with the same rows get the same subsamples. Call this last, since it also issues the
+        warnings about all the fits.
+        """
         generator = make_generator(self.subsampling.random_state)
         seeds = generator.integers(2**31, size=self.subsampling.n_resamples).tolist()
         parts = (

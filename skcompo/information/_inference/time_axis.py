@@ -66,6 +66,7 @@ class TimeAxis:
         return self.times
 
     def _read_labels(self, layout: Layout) -> tuple[NDArray[Any], Integers, Floats]:
+        """As ``_sort_times``, for the times that the response columns' labels give."""
         if layout.names is None:
             assert layout.times is not None
             return _sort_times(layout.times.astype(int))
@@ -92,7 +93,7 @@ class TimeAxis:
 
 
 def _sort_times(times: Any) -> tuple[NDArray[Any], Integers, Floats]:
-    """The distinct times from first to last, each entry's rank among them, and them as numbers."""
+    """The sorted distinct labels, each entry's rank among them, and their numeric values."""
     labels, codes = encode_labels(times, "times")
     stems, values = read_times(labels, guess=True)
     if np.isnan(values).any() or len(set(stems)) > 1 or hasattr(times, "cat"):

@@ -18,16 +18,18 @@ class ResampledEstimates:
 
     Attributes
     ----------
-    values : ndarray of shape (n_figures,)
-    deviations : ndarray of shape (n_subsamples, n_figures)
+    values : ndarray of shape (n_estimates,)
+    deviations : ndarray of shape (n_subsamples, n_estimates)
         Each subsample less ``values``, scaled so that their spread is a standard error.
-    extra_errors : ndarray of shape (n_figures,) or float
+    extra_errors : ndarray of shape (n_estimates,) or float
         Errors that the spread among subsamples does not show, to be added in quadrature.
-    analytic_errors : ndarray of shape (n_figures,)
-        The standard errors from the cells' own terms. They stand alone without subsamples.
+    analytic_errors : ndarray of shape (n_estimates,)
+        Closed-form standard errors from the fit to all cells. They are a floor under the errors
+        from subsampling, and without subsamples they are used for capacity and MI.
     inverse_sizes : ndarray of shape (2, 2)
-        For capacity and MI, one over the number of independent cells behind the bounds that are
-        subtracted (first row) and added (second row).
+        One over the effective sample size, which sets the allowance for the downward bias of a
+        held-out bound. The columns are capacity and MI. Row 1 widens the interval upwards. Row 0
+        widens it downwards, and is 0 unless another bound has been subtracted.
     n_inputs : int
     degrees_of_freedom : float
     """
@@ -42,13 +44,14 @@ class ResampledEstimates:
 
     @classmethod
     def of(cls, whole: CapacityEstimate, method: str, freedom: float) -> "ResampledEstimates":
-        """The figures of the fit to all cells, as yet without subsamples."""
+        """The estimates from the fit to all cells, as yet without subsamples."""
         values, m = flatten(whole), len(whole.optimal_distribution)
         analytic_errors = np.r_[whole.capacity_se, whole.information_se, np.zeros(m * m)]
         inverse_sizes = np.zeros((2, 2))
-        if method == "heldout":  # The published recipe errs high, so it needs no room above.
+        if method == "heldout":  # SLEMI is biased upwards, so it gets no allowance above.
             inverse_sizes[1] = whole.decoding.cells.inverse_sizes(whole.given.distribution)
             pcd, inverses = values[2:], 1 / whole.decoding.cells.effective_counts()
+            # A PCD is the mean of two inputs' accuracies, each with a binomial variance.
             analytic_errors[2:] = np.sqrt(
                 pcd * (1 - pcd) * (inverses + inverses[:, None]).ravel() / 4
             )
@@ -58,7 +61,7 @@ class ResampledEstimates:
         )
 
     def minus(self, others: Sequence["ResampledEstimates"]) -> "ResampledEstimates":
-        """These figures less those of other sets of responses, which had the same subsamples."""
+        """These estimates less those of other sets of responses, from the same subsamples."""
         return replace(
             self,
             values=self.values - sum(other.values for other in others),
@@ -69,7 +72,7 @@ class ResampledEstimates:
         )
 
     def intervals(self, level: float, lowest: Floats, highest: Floats) -> Estimate[Floats]:
-        """Student intervals, widened above, and cut to the range that each figure can take.
+        """Student's t intervals, widened for bias, and clipped to ``lowest`` and ``highest``.
 
         Learning ``n_inputs - 1`` slopes from n independent cells lowers a held-out bound by about
         ``(n_inputs - 1) / (2 n)`` nats, so the truth may be that much higher.
@@ -78,6 +81,7 @@ class ResampledEstimates:
         if len(self.deviations):
             errors = np.hypot(self.deviations.std(axis=0, ddof=1), self.extra_errors)
             errors = np.maximum(errors, self.analytic_errors)
+            # The error is uncertain both from the few units and from the few subsamples.
             freedom = 1 / (1 / freedom + 1 / (len(self.deviations) - 1))
         else:
             errors = np.r_[self.analytic_errors[:2], np.full(len(self.values) - 2, np.nan)]
@@ -89,5 +93,6 @@ class ResampledEstimates:
 
 
 def flatten(estimate: CapacityEstimate) -> Floats:
+    """Capacity, MI and the flattened PCD in one vector, of shape (2 + n_inputs ** 2,)."""
     assert estimate.pcd is not None
     return np.concatenate([(estimate.capacity, estimate.information), estimate.pcd.ravel()])

@@ -30,19 +30,21 @@ from skcompo._utils.typing import Floats
 
 # Up to this many parts, Sobol points cover the whole simplex, whatever the shape of the density.
 _FEW_PARTS = 4
-# With more parts, sampling would take hours, so a single peak keeps propagation's value and error.
+# With more parts, sampling would take hours. A density with one peak then gets the estimate from
+# expectation propagation, however large its error.
 _MOST_SAMPLED_PARTS = 500
 # Below this share of accepted draws, chains are quicker than rejection.
 _LEAST_ACCEPTANCE = 0.05
 # In SDs. If a mean over weighted draws is noisier than this, chains are used for it.
 _MOST_NOISE = 0.04
+# The number of chains from which the mixing time is estimated.
 _PILOT_CHAINS = 400
 # Entries of the states that one sampling task advances.
 _TASK_SIZE = 2**16
 
 
 class _Accuracy(NamedTuple):
-    """Errors of log Z, in nats."""
+    """The errors of log Z, in nats, that each method must reach, and the most draws to spend."""
 
     accepted_from_propagation: float
     sought_by_importance: float
@@ -51,7 +53,10 @@ class _Accuracy(NamedTuple):
 
 
 def _accuracy_for(n_parts: int) -> _Accuracy:
-    """Digits are cheap with few parts. With many, scores differ by far more than the error."""
+    """Tight for few parts, where accuracy is cheap.
+
+    With many parts it is looser, since log-likelihoods then differ by far more than the error.
+    """
     if n_parts <= _FEW_PARTS:
         return _Accuracy(1e-5, 3e-4, 3e-3, 2**17)
     return _Accuracy(2e-3 if n_parts <= MANY_PARTS else 0.05, 4e-3, 0.02, 2**19 // n_parts)
@@ -60,7 +65,11 @@ def _accuracy_for(n_parts: int) -> _Accuracy:
 @stored_record("maxent density")
 @dataclass(eq=False)
 class Density:
-    """``exp(exponent)`` on the simplex. ``sites`` are those of a likelihood fit."""
+    """The density proportional to ``exp(exponent)`` on the simplex.
+
+    ``sites``, of shape (n_parts,), are the site precisions that a likelihood fit has found. Giving
+    them also declares that the exponent is concave.
+    """
 
     exponent: Exponent
     seed: int = 0
@@ -69,7 +78,8 @@ class Density:
 
     def __post_init__(self) -> None:
         exponent = self.exponent
-        # Random numbers meet the parts in this order, whatever the order of the columns.
+        # The landscape has the parts in this canonical order, so that its Monte Carlo estimates do
+        # not depend on the order of the columns. ``_back`` undoes it.
         self._order = canonical_order(exponent.centre, np.diag(exponent.stiffness), exponent.slope)
         self._back = np.argsort(self._order)
 
@@ -82,7 +92,7 @@ class Density:
         """The log partition function of the exponent, and each part's mean and SD."""
         if self.known_integral is None:
             integral = self._unsorted(self._integrate())
-            is_trusted = self._landscape.is_mapped
+            is_trusted = self._landscape.found_all_mass
             self.known_integral = integral if is_trusted else integral._replace(error=np.inf)
         return self.known_integral
 
@@ -105,19 +115,26 @@ class Density:
         """Independent draws, and whether the chains behind them (if any) had time to mix."""
         if self._rejection and self._rejection.acceptance >= _LEAST_ACCEPTANCE:
             return self._rejection.draw(n_samples, rng), True
-        # After three times as many steps a correlation of 0.25 is below 0.02, and the start is
-        # close to begin with.
+        # One mixing time leaves a correlation of 0.25 with the start, so three leave under 0.02.
+        # The start is a draw of the proposal, which is already close to the density.
         n_steps = 3 * (self._mixing_steps or MOST_STEPS)
         draws = _draw_by_chains(self._landscape.chains, n_samples, n_steps, rng, n_jobs, verbose)
-        return draws[:, self._back], self._mixing_steps is not None and self._landscape.is_mapped
+        return draws[
+            :, self._back
+        ], self._mixing_steps is not None and self._landscape.found_all_mass
 
     def central_integral(self) -> Integral | None:
-        """A quick look at the peak nearest the centre, if there is one."""
+        """A cheap integral over the central peak alone, by EP. None if there is no such peak."""
         peak = self._landscape.central_peak
         return self._unsorted(partition.by_propagation(peak)) if peak else None
 
     def weighted_draws(self, n_chains: int) -> tuple[Floats, Floats, float]:
-        """Repeatable draws, their weights, and the noise in a mean taken over them, in SDs."""
+        """Reproducible draws for taking means: by importance sampling, or else from chains.
+
+        Returns the draws (n_draws, n_parts), their weights (n_draws,), which sum to 1, and the
+        Monte Carlo error of a weighted mean, in SDs. ``n_chains`` is the least number of draws if
+        chains are used.
+        """
         mixture, n_parts = self._landscape.mixture, len(self._order)
         draws = partition.by_importance(mixture, 0.015, 2**22 // n_parts, self.seed)[1]
         weights = softmax(draws.log_weights)
@@ -125,7 +142,8 @@ class Density:
         noise = float(np.linalg.norm(weights)) / (5 if n_parts <= 8 else 1)
         if noise <= _MOST_NOISE:
             return draws.shares[:, self._back], weights, noise
-        # Chains come last: rounding changes their draws, so the order of the columns would matter.
+        # Chains are the last resort. Rounding errors change their draws, so the result depends on
+        # the order of the columns.
         shares = self.sample(max(n_chains, 2000), np.random.default_rng(self.seed), 1, 0)[0]
         return shares, np.full(len(shares), 1 / len(shares)), 2 * len(shares) ** -0.5
 
@@ -143,7 +161,7 @@ class Density:
     def _unsorted(self, integral: Integral) -> Integral:
         return integral._replace(mean=integral.mean[self._back], sd=integral.sd[self._back])
 
-    def _by_importance(self) -> tuple[Integral, partition.Weighted]:
+    def _by_importance(self) -> tuple[Integral, partition.WeightedDraws]:
         accuracy = _accuracy_for(len(self._order))
         return partition.by_importance(
             self._landscape.mixture, accuracy.sought_by_importance, accuracy.most_draws, self.seed

@@ -39,9 +39,9 @@ class Exponent:
 
     def corner_heights(self) -> Floats:
         """The exponent at each corner of the simplex."""
-        pull = self.stiffness @ self.centre
-        at_origin = -(self.slope + pull / 2) @ self.centre
-        return at_origin + self.slope + pull - np.diag(self.stiffness) / 2
+        slope_change = self.stiffness @ self.centre  # From the centre to the origin.
+        at_origin = -(self.slope + slope_change / 2) @ self.centre
+        return at_origin + self.slope + slope_change - np.diag(self.stiffness) / 2
 
     def edge_peaks(self) -> tuple[Floats, Floats]:
         """The highest value on the edge between corners i and j, and part i's share there."""
@@ -54,13 +54,20 @@ class Exponent:
 
 
 def interactions_of(stiffness: Floats) -> Floats:
-    """K: the quadratic form with a zero diagonal that differs from ``-stiffness`` by fields."""
+    """K: the matrix with a zero diagonal whose quadratic form is that of ``-stiffness``.
+
+    That holds on the simplex, up to linear terms, which belong to the fields h.
+    """
     diagonal = np.diag(stiffness)
     return (diagonal[:, None] + diagonal) / 2 - stiffness
 
 
 def eliminate(stiffness: Floats, pivot: int) -> Floats:
-    """The same form where deviations sum to 0, with zeros in the pivot's row and column."""
+    """The stiffness after substituting ``x[pivot] = -(sum of the other deviations)``.
+
+    It has the same shape, with zeros in the pivot's row and column, and gives the same quadratic
+    form for deviations that sum to 0.
+    """
     shift = stiffness[pivot] - stiffness[pivot, pivot] / 2
     reduced = stiffness - (shift[:, None] + shift)
     reduced[pivot] = reduced[:, pivot] = 0

@@ -14,7 +14,12 @@ _SIGN_BIT = np.uint64(2**63)
 
 @kernel()
 def draw(a: float, b: float, low: float, high: float, rng: np.random.Generator) -> float:
-    """One draw, by rejection from an envelope that accepts at least four times in ten."""
+    """One draw from the density proportional to ``exp(a x + b x²)`` on ``[low, high]``.
+
+    It is by rejection, and at least four proposals in ten are accepted. The envelope is the normal
+    density itself if the interval holds its mode and much of its mass. Otherwise it is exponential:
+    in one piece, or in two if the exponent is convex with its minimum inside the interval.
+    """
     width = high - low
     if not width > 0:
         return low
@@ -27,12 +32,12 @@ def draw(a: float, b: float, low: float, high: float, rng: np.random.Generator) 
             x = vertex + sigma * rng.standard_normal()
             if low <= x <= high:
                 return x
-    touch, length, first_share = 0.0, width, 1.0
+    tangent_point, length, first_share = 0.0, width, 1.0
     if b < 0:
         # A concave exponent lies below its tangents.
-        touch = width / 2
+        tangent_point = width / 2
         if slope <= 0:
-            touch = min(touch, 2 / (math.sqrt(slope * slope - 8 * b) - slope))
+            tangent_point = min(tangent_point, 2 / (math.sqrt(slope * slope - 8 * b) - slope))
     elif slope + 2 * b * width > 0 and b > 0:
         # A convex one lies below its chords: one on each side of the dip.
         length = min(max(-slope / (2 * b), 0.0), width)
@@ -42,16 +47,17 @@ def draw(a: float, b: float, low: float, high: float, rng: np.random.Generator) 
     while True:
         other_end = first_share < 1 and rng.random() >= first_share
         span = width - length if other_end else length
-        rate = -b * span if other_end else slope + b * (2 * touch if b < 0 else span)
+        rate = -b * span if other_end else slope + b * (2 * tangent_point if b < 0 else span)
         if rate * span < -1:
             t = -rng.standard_exponential() / rate
             if t > span:
-                t %= span  # An exponential variate forgets whole spans.
+                t %= span  # Modulo the span, an exponential is a truncated exponential.
         elif abs(rate * span) > 1e-14:
             t = min(math.log1p(rng.random() * math.expm1(rate * span)) / rate, span)
         else:
             t = rng.random() * span
-        shortfall = -b * (t - touch) ** 2 if b < 0 else b * t * (span - t)
+        # The log of the envelope less that of the density.
+        shortfall = -b * (t - tangent_point) ** 2 if b < 0 else b * t * (span - t)
         if rng.standard_exponential() >= shortfall:
             return high - t if flip != other_end else low + t
 
@@ -70,7 +76,11 @@ def trade_pairs(
     stiffness: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """In every chain, redraw how each pair of parts divides its joint share."""
+    """Gibbs moves: in every chain, redraw how each pair of parts divides its joint share.
+
+    ``states`` (n_chains, n_parts) is updated in place, for each row of ``pairs`` (n_moves, 2) in
+    turn. ``centre``, ``slope`` and ``stiffness`` define the exponent.
+    """
     for first in range(0, len(states), _BLOCK):
         for move in range(len(pairs)):
             i, j = pairs[move, 0], pairs[move, 1]
@@ -94,9 +104,10 @@ def follow_lines(
     slope: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """In every chain, redraw the position along each direction.
+    """Gibbs moves: in every chain, redraw the position along each direction.
 
-    ``pulls`` is ``directions @ stiffness``.
+    ``states`` (n_chains, n_parts) is updated in place. Each row of ``directions`` (n_moves,
+    n_parts) sums to 0, and ``pulls`` is ``directions @ stiffness``.
     """
     size = len(centre)
     reciprocal = np.empty(size)
@@ -106,8 +117,8 @@ def follow_lines(
             for k in range(size):
                 rise += slope[k] * directions[move, k]
                 curve -= 0.5 * pulls[move, k] * directions[move, k]
-            # Apart from the sums: a loop that stores is vectorised or not by where its arrays lie,
-            # which would change their order from run to run.
+            # Keep this loop separate from the sums above. Whether a loop that stores is vectorised
+            # depends on its arrays' addresses, so the order of summation would vary between runs.
             for k in range(size):
                 direction = directions[move, k]
                 reciprocal[k] = 1 / direction if abs(direction) > 1e-200 else 1e200

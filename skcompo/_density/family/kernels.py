@@ -28,11 +28,13 @@ _SUM0, _SUM1, _SUM2, _SUM3, _SUM4, _INTEGRAND, _VALUE, _WEIGHT, SCRATCH = _OFFSE
 # The closed form is done before quadrature starts, so the two share their columns.
 _NEAR, _FAR, _SIGNED_SD, _AT_NEAR, _AT_FAR, _NEAR_TAIL, _FAR_TAIL = _OFFSETS[11:18]
 
-# The closed form cancels on narrow intervals and far out in a tail (both in standard deviations).
+# The closed form suffers from cancellation if the interval is narrower than this, or further than
+# this from the normal's mean (both in SDs). Such integrals, and those with b >= 0, are flagged as
+# HARD and done by quadrature.
 _NARROWEST, _FURTHEST = 0.5, 8.0
 # Quadrature stops where the integrand has fallen by this many nats.
 _DEPTH = 34.0
-# Up to this convexity, one piece can span the dip.
+# A convex exponent is integrated in two pieces, split at its minimum, if b * width² exceeds this.
 _MILD_CURVE = 12.0
 _NODES, _WEIGHTS = (leggauss(24) + np.array([[1.0], [0.0]])) / 2
 
@@ -93,13 +95,18 @@ def _copy(source: Floats, target: Floats, count: int) -> None:
 
 @kernel(inline="always")
 def _mills_ratio(t: float) -> float:
+    """The Mills ratio Q(t) / φ(t) of the standard normal, for t >= 0."""
     inverse = 1 / (t + _MILLS_KNEE)
     return inverse * polynomial(_MILLS_SERIES, 11, (t - _MILLS_KNEE) * inverse)
 
 
 @kernel()
 def integrate_chunk(w: Floats, hard: Integers, count: int) -> None:
-    """From columns A, B, LOW and HIGH, fill PEAK (the log integral), MEAN, ..., FOURTH."""
+    """From columns A, B, LOW and HIGH, fill PEAK (the log integral), MEAN, ..., FOURTH.
+
+    ``w`` is the scratch array, whose columns hold ``count <= CHUNK`` integrals. ``hard`` is work
+    space for the positions of those that need quadrature.
+    """
     n_hard = _closed_form(w, count)
     if n_hard:
         listed = 0
@@ -113,7 +120,10 @@ def integrate_chunk(w: Floats, hard: Integers, count: int) -> None:
 
 @kernel()
 def _closed_form(w: Floats, count: int) -> int:
-    """A truncated normal, seen from its heavier end. Flags, and counts, where that fails."""
+    """The mass and moments of a truncated normal, measured from the end with higher density.
+
+    Returns the number of integrals for which this is not accurate, and flags them in HARD.
+    """
     n_hard = _standardise(w, count)
     _at_ends(w, count)
     for i in range(count):
@@ -137,7 +147,11 @@ def _closed_form(w: Floats, count: int) -> int:
 
 @kernel(inline="always")
 def _standardise(w: Floats, count: int) -> int:
-    """Put both ends in standard units, with the heavier one NEAR. MEAN gets the mode."""
+    """Put both ends in standard units, oriented so that NEAR is the end with higher density.
+
+    NEAR is negative if the interval holds the normal's mean. MEAN gets the mode, and PEAK the
+    exponent there. Returns the number of HARD integrals.
+    """
     n_hard = 0
     for i in range(count):
         a, b, low, high = w[A + i], w[B + i], w[LOW + i], w[HIGH + i]
@@ -220,15 +234,20 @@ def _quadrature(w: Floats, hard: Integers, count: int) -> None:
 def _set_piece(
     w: Floats, j: int, slope: float, curve: float, length: float, start: float, direction: float
 ) -> None:
+    """Set up ``exp(slope t + curve t²)``, for t from 0 to ``length``, as integral j's piece.
+
+    It lies at ``x = start + direction * t``, and is cut short where the exponent reaches -_DEPTH.
+    """
     discriminant = slope * slope - 4 * curve * _DEPTH
-    speed = (math.sqrt(abs(discriminant)) - slope) / (2 * _DEPTH)
-    length = 1 / speed if (discriminant > 0) & (speed * length > 1) else length
+    inverse_cutoff = (math.sqrt(abs(discriminant)) - slope) / (2 * _DEPTH)
+    length = 1 / inverse_cutoff if (discriminant > 0) & (inverse_cutoff * length > 1) else length
     w[_LINEAR + j], w[_SQUARE + j] = slope * length, curve * length * length
     w[_START + j], w[_STEP + j] = start, direction * length
 
 
 @kernel()
 def _add_piece(w: Floats, count: int) -> None:
+    """Add each piece's integrals of x⁰ to x⁴ times the integrand to _SUM0 to _SUM4."""
     for node in range(len(_NODES)):
         t, weight = _NODES[node], _WEIGHTS[node]
         for j in range(count):
@@ -262,7 +281,21 @@ def add_conditionals(
     ``values[nodes[k], start:]``. ``predictors`` is overwritten with the loss's derivative in it.
     ``sums[k]`` gains the loss and its derivative in the precision. ``products[k]`` gains the
     lower triangle of the Hessian in four statistics: z, t z, u z and -z²/2, where t and u are the
-    linear combinations that ``settings[k]`` defines.
+    linear combinations of the other parts that ``settings[k]`` defines.
+
+    Parameters
+    ----------
+    predictors : ndarray of shape (n_nodes, n_rows_here)
+    values : ndarray of shape (n_parts, n_rows)
+        The standardised shares.
+    nodes : ndarray of shape (n_nodes,)
+    start : int
+        The first of the rows to add.
+    reference, weights : ndarray of shape (n_rows,)
+        The reference part's share, which limits how far a node can rise, and each row's weight.
+    settings : ndarray of shape (n_nodes, 8)
+        The precision, the z at which the share is 0, 1 / SD, and the coefficients of t and u.
+    sums, products : ndarray of shapes (n_nodes, 2) and (n_nodes, 10)
     """
     w, hard = np.empty(SCRATCH), np.empty(CHUNK, np.uint64)
     for k in range(len(nodes)):

@@ -14,7 +14,7 @@ from skcompo._utils.typing import Floats
 
 # With more parts, sampling is slow and a small error in log Z matters little.
 MANY_PARTS = 64
-# In SDs. Propagation that ends further than this from agreement has not found the peak's mass.
+# If EP ends with a larger ``Peak.misfit`` than this, in SDs, it has not found the peak's mass.
 _LARGEST_MISFIT = 0.01
 
 
@@ -22,7 +22,7 @@ _LARGEST_MISFIT = 0.01
 class Landscape:
     """The peaks of ``exp(exponent)``, a proposal that covers them, and chains that start from it.
 
-    ``sites`` are those of a likelihood fit, which spare the search for the one peak.
+    ``sites`` are the site precisions from a likelihood fit, if any. EP then starts from them.
     """
 
     exponent: Exponent
@@ -40,20 +40,23 @@ class Landscape:
         return find_peaks(self.exponent, self.central_peak)
 
     @property
-    def is_mapped(self) -> bool:
+    def found_all_mass(self) -> bool:
         """Whether the search for peaks can be trusted to have found where the mass is."""
         is_unfinished = self.concave and self.peaks.found[0].misfit > _LARGEST_MISFIT
         return self.peaks.complete and not is_unfinished
 
     @cached_property
     def has_one_peak(self) -> bool:
-        """Log-concave, or with many parts and only a trace of convexity, as noise leaves."""
+        """Whether the density can be treated as log-concave.
+
+        With many parts, that includes a single peak with the slight convexity that noise leaves.
+        """
         if self.concave:
             return True
         peak, *others = self.peaks.found
         if others or len(peak.mean) <= MANY_PARTS:
             return False
-        # A trace is what a third of the boundaries' own curvature makes up for.
+        # The convexity is slight if adding a third of the site precisions removes it.
         stiffness = peak.exponent.stiffness + np.diag(peak.sites / 3)
         return is_concave(Exponent(peak.mean, peak.site_slopes, stiffness))
 

@@ -47,7 +47,7 @@ def log_determinant(factor: Floats) -> float:
 
 
 def add_to_diagonal(matrix: Floats, values: Floats | float) -> Floats:
-    """A new matrix."""
+    """A copy of the matrix, with these values added to its diagonal."""
     result = matrix.copy()
     result.flat[:: len(result) + 1] += values
     return result
@@ -59,7 +59,11 @@ def submatrix(matrix: Floats, parts: Integers) -> Floats:
 
 
 def extrapolate(points: Floats, residuals: Floats, caution: float = 1e-12) -> Floats:
-    """Anderson's guess at a fixed point: the blend of rows whose residuals cancel best."""
+    """Anderson acceleration: the affine combination of ``points`` with the smallest residual.
+
+    Both arrays have a row for each iterate. ``caution`` is a ridge on the combination's weights,
+    relative to the residuals' sum of squares.
+    """
     gram = residuals @ residuals.T
     gram = gram / (np.trace(gram) + 1e-300) + caution * np.eye(len(gram))
     blend = np.linalg.solve(gram, np.ones(len(gram)))

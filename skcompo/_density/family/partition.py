@@ -18,13 +18,15 @@ _N_CHAINS = 2048
 
 @stored_record("integral")
 class Integral(NamedTuple):
+    """An estimate of log Z and its error, in nats, and each part's mean and SD."""
+
     log_partition: float
     error: float
     mean: Floats
     sd: Floats
 
 
-class Weighted(NamedTuple):
+class WeightedDraws(NamedTuple):
     """Draws of a mixture with their log importance weights."""
 
     shares: Floats
@@ -32,14 +34,19 @@ class Weighted(NamedTuple):
 
 
 def by_propagation(peak: Peak) -> Integral:
+    """The integral over one peak, by expectation propagation with its leading correction."""
     correction, error = peak.correction()
     return Integral(peak.log_mass + correction, error, peak.mean, peak.sd)
 
 
 def by_importance(
     mixture: Mixture, target_error: float, most_draws: int, seed: int
-) -> tuple[Integral, Weighted]:
-    """Importance sampling on Sobol points, doubled until the error is small enough."""
+) -> tuple[Integral, WeightedDraws]:
+    """Importance sampling on Sobol points, which also returns its draws.
+
+    Their number doubles until the standard error of log Z is at most ``target_error``, or until
+    doubling would exceed ``most_draws``.
+    """
     n_parts = len(mixture.peaks[0].mean)
     shares, log_weights = np.empty((0, n_parts)), np.empty(0)
     points = qmc.Sobol(n_parts, seed=seed)
@@ -56,13 +63,14 @@ def by_importance(
         if error <= target_error or 2 * len(shares) > most_draws:
             log_partition = float(logsumexp(log_weights) - np.log(len(shares)))
             integral = Integral(log_partition, error, *_moments(shares, weights))
-            return integral, Weighted(shares, log_weights)
+            return integral, WeightedDraws(shares, log_weights)
 
 
-def by_bridge(chains: Chains, draws: Weighted, guess: float, seed: int) -> Integral:
+def by_bridge(chains: Chains, draws: WeightedDraws, guess: float, seed: int) -> Integral:
     """Bridge sampling, whose chains also reach mass that the mixture rarely visits.
 
-    See Meng and Wong (1996), Stat Sinica 6:831.
+    ``draws`` come from the chains' mixture, and ``guess`` is a first estimate of log Z. The error
+    is infinite if the chains do not mix. See Meng and Wong (1996), Stat Sinica 6:831.
     """
     rng = np.random.default_rng(seed)
     states = resample(draws, _N_CHAINS, rng)
@@ -75,6 +83,7 @@ def by_bridge(chains: Chains, draws: Weighted, guess: float, seed: int) -> Integ
     shares = np.vstack(snapshots)
     at_chains, log_partition = chains.mixture.log_weights(shares), guess
     odds = np.log(len(shares) / len(draws.shares))
+    # The fixed-point iteration for the optimal bridge function.
     for _ in range(100):
         from_mixture = expit(draws.log_weights - log_partition + odds)
         from_model = expit(log_partition - at_chains - odds)
@@ -90,7 +99,7 @@ def by_bridge(chains: Chains, draws: Weighted, guess: float, seed: int) -> Integ
     return Integral(float(log_partition), float(error), *_moments(shares, even))
 
 
-def resample(draws: Weighted, size: int, rng: np.random.Generator) -> Floats:
+def resample(draws: WeightedDraws, size: int, rng: np.random.Generator) -> Floats:
     return draws.shares[rng.choice(len(draws.shares), size, p=softmax(draws.log_weights))]
 
 

@@ -11,8 +11,13 @@ from skcompo._utils.typing import Floats
 
 # A peak this many nats lighter than the heaviest is dropped.
 _NEGLIGIBLE = 15.0
-# Budgets in units of N³, the cost of a climb: for trying every start, and for any climb at all.
+# A climb costs about n_parts³ operations. Within the first budget, every start is climbed. Beyond
+# it, a start is skipped if it leads straight up to a known peak. The second budget ends the search.
 _THOROUGH_BUDGET, _BUDGET = 3e6, 1e9
+# Two summits are the same if all their log shares agree to within this.
+_SAME_SUMMIT = 0.05
+# Two peaks are the same if all their means agree to within this many SDs.
+_SAME_PEAK = 0.2
 
 
 class Peaks(NamedTuple):
@@ -33,11 +38,15 @@ def central_peak(exponent: Exponent, concave: bool, sites: Floats | None) -> Pea
 
 
 def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
-    """Climb from where the convex directions lead, and from corners, edges and random faces."""
+    """Search for peaks by climbing from many starts, and approximate each new one by EP.
+
+    The starts are the faces at the ends of the convex directions, and then corners, edges and
+    random points near the boundary. ``central`` is the result of ``central_peak``.
+    """
     n_parts = len(exponent.centre)
     found = [central] if central else []
     summits = [climb(exponent, exponent.centre)]
-    # A straight path says little about where these lead, so each gets its climb.
+    # These are never skipped by ``_rises_to``, since a straight path says little about their climb.
     convex = _convex_starts(exponent)[: max(int(0.3 * _BUDGET) // n_parts**3, 2)]
     starts = np.vstack([convex, _starts(exponent)])
     thorough, budget, complete = _THOROUGH_BUDGET // n_parts**3, _BUDGET // n_parts**3 + 8, True
@@ -48,21 +57,22 @@ def find_peaks(exponent: Exponent, central: Peak | None) -> Peaks:
         ):
             continue
         if budget == 0:
+            # A rough log mass for the next start: as if each part were exponential with that mean.
             complete = exponent(start) + np.log(np.e * start).sum() < best - _NEGLIGIBLE
             break
         budget -= 1
         summit = climb(exponent, start)
-        if np.any(np.abs(np.log(summits / summit)).max(axis=1) < 0.05):
+        if np.any(np.abs(np.log(summits / summit)).max(axis=1) < _SAME_SUMMIT):
             continue
         summits.append(summit)
         peak = propagate(at_summit(exponent, summit))
-        if peak and not any(np.abs((peak.mean - p.mean) / p.sd).max() < 0.2 for p in found):
+        if peak and not any(np.abs((peak.mean - p.mean) / p.sd).max() < _SAME_PEAK for p in found):
             found.append(peak)
     # On a ridge no summit is a strict maximum; stiffer sites still give a usable approximation.
-    caution = 1.0
+    inflation = 1.0
     while not found:
-        caution *= 4
-        stiffened = (make_peak(exponent, s, caution / s**2, -1 / s) for s in summits)
+        inflation *= 4
+        stiffened = (make_peak(exponent, s, inflation / s**2, -1 / s) for s in summits)
         found = [peak for peak in stiffened if peak]
     found.sort(key=lambda peak: -peak.log_mass)
     return Peaks([p for p in found if p.log_mass >= found[0].log_mass - _NEGLIGIBLE], complete)
@@ -89,7 +99,7 @@ def _starts(exponent: Exponent) -> Floats:
     i, j = pairs[np.isfinite(heights[*pairs.T])].T
     edges = corners[i] * shares[i, j, None] + corners[j] * shares[j, i, None]
     draws = np.random.default_rng(0).dirichlet(np.full(n_parts, 0.3), min(4 * n_parts, 100))
-    points = _lifted(exponent, np.vstack([corners, edges, draws]))
+    points = _moved_inside(exponent, np.vstack([corners, edges, draws]))
     return points[np.argsort(-exponent(points) - np.log(points).sum(axis=1), kind="stable")]
 
 
@@ -101,10 +111,10 @@ def _convex_starts(exponent: Exponent) -> Floats:
     ends = np.maximum(np.stack([directions, -directions], axis=1), 0).reshape(-1, len(values))
     # Rounding can make the direction off the simplex look convex.
     ends = ends[ends.any(axis=1)]
-    return _lifted(exponent, ends / ends.sum(axis=1, keepdims=True))
+    return _moved_inside(exponent, ends / ends.sum(axis=1, keepdims=True))
 
 
-def _lifted(exponent: Exponent, points: Floats) -> Floats:
+def _moved_inside(exponent: Exponent, points: Floats) -> Floats:
     """Each part moved off the boundary by about the distance over which the density falls there."""
     slopes, widest = exponent.gradient(points), points.argmax(axis=1)
     drops = np.maximum(np.vecdot(slopes, points)[:, None] - slopes, 0)

@@ -61,7 +61,10 @@ class PoweredDensity:
         return float(constant)
 
     def log_density(self, shares: Floats, effects: Floats | None) -> Floats:
-        """Of rows that are closed within each block. ``effects`` multiply them, as logarithms."""
+        """The log density of ``shares`` (n_rows, n_parts), which are closed within each block.
+
+        ``effects`` are the covariates' additive effects on the log shares, to be subtracted first.
+        """
         if self.power == 1 and effects is None and len(self.block_totals) == 1:
             return self.density.exponent(shares) - self.log_constant()
         logs = np.log(shares)
@@ -88,9 +91,11 @@ class PoweredDensity:
         return weights @ self.to_shares(u)
 
     def quadratic_form(self) -> tuple[StructuredMatrix, Floats, Floats | None]:
-        """The exponent in the deviations, flat along each level: the fields of a ``Prior``.
+        """The exponent as a function of the deviations, in the form that a ``Prior`` takes.
 
-        Returns the precision, the slope, and the convex term if the exponent has one.
+        It does not change along the level of any block. Returns ``precision``, ``slope`` and
+        ``convex``, for ``slope · x - x' (precision - convex convex') x / 2``. ``convex`` has shape
+        (n_parts, n_convex_directions), and is None if the exponent is concave.
         """
         exponent, weights, membership = self.density.exponent, self.level_weights, self.membership
         stiffness = exponent.stiffness * np.outer(self.units, self.units)

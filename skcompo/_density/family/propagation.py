@@ -15,7 +15,10 @@ from skcompo._density.family.linalg import (
 )
 from skcompo._utils.typing import Floats
 
+# The share of its update that the site of a nearby boundary takes.
 _DAMPING = 0.7
+# EP stops once ``Peak.misfit`` is below the first, or once the damping has fallen below the second.
+_TOLERANCE, _LEAST_DAMPING = 1e-5, 1e-4
 _MOST_NEWTON_STEPS = 300
 
 
@@ -23,7 +26,8 @@ _MOST_NEWTON_STEPS = 300
 class Peak:
     """The density with each boundary replaced by ``exp(-site_slope x - site x² / 2)``.
 
-    Here x is the part's deviation from ``mean``, and the result is Gaussian.
+    Here x is the part's deviation from ``mean``, and the result is Gaussian. Vectors have shape
+    (n_parts,). ``covariance`` is singular, because the shares sum to 1.
     """
 
     exponent: Exponent
@@ -39,21 +43,21 @@ class Peak:
 
     @cached_property
     def cavities(self) -> Floats:
-        """Each part's precision without its own site, in units of its variance.
+        """Each part's cavity precision, times its variance.
 
-        A convex remainder counts as flat, or the part would leave this peak for a far corner.
+        A negative one is raised to 0, or the part would leave this peak for a far corner.
         """
         return np.maximum(1 - self.sites * self.sd**2, 0)
 
     @cached_property
     def marginals(self) -> IntervalMoments:
-        """Each part's density, in SDs from the mean, with its site undone and its boundary back."""
+        """The moments of each part's tilted distribution, in SDs from ``mean``."""
         slopes, low = self.site_slopes * self.sd, np.maximum(-self.mean / self.sd, -40)
         return interval_moments(slopes, -self.cavities / 2, low, 40.0)
 
     @cached_property
     def misfits(self) -> Floats:
-        """How far those marginals are from the Gaussian's own. All are 0 at convergence."""
+        """The tilted means, and then log variances, in standard units. All are 0 at convergence."""
         return np.append(self.marginals.mean, np.log(self.marginals.variance))
 
     @cached_property
@@ -72,8 +76,9 @@ class Peak:
         return float(entropy + self.exponent(self.mean) - curvature / 2)
 
     def correction(self) -> tuple[float, float]:
-        """The leading error of ``log_mass``, from pairs of skewed parts, and a bound on the rest.
+        """The leading correction to ``log_mass``, and an estimate of the error that remains.
 
+        It comes from the third and fourth tilted cumulants of pairs of correlated parts.
         See Opper, Paquet and Winther (2013), J Mach Learn Res 14:2857.
         """
         correlation = self.covariance / self.sd / self.sd[:, None]
@@ -102,20 +107,24 @@ def make_peak(exponent: Exponent, mean: Floats, sites: Floats, site_slopes: Floa
 
 
 def at_summit(exponent: Exponent, summit: Floats) -> Peak | None:
-    """A first guess from a result of ``climb``: exact for parts that are exponential."""
+    """A first Gaussian approximation at a summit, which is a result of ``climb``.
+
+    Its sites are exact for parts whose distribution is exponential.
+    """
     return make_peak(exponent, summit, 1 / summit**2, -1 / summit)
 
 
 def propagate(peak: Peak | None, most_rounds: int = 100) -> Peak | None:
-    """Refine the sites until each part's two marginals agree, or return the closest state.
+    """Run parallel EP until each part's tilted mean and variance match the Gaussian's.
 
-    On a shallow peak of a convex exponent they may never agree.
+    On a shallow peak of a convex exponent they may never match, so the iterate with the smallest
+    misfit is returned.
     """
     if peak is None:
         return None
     best, damping = peak, 1.0
     for _ in range(most_rounds):
-        if best.misfit < 1e-5 or damping < 1e-4:
+        if best.misfit < _TOLERANCE or damping < _LEAST_DAMPING:
             break
         moved = _update(peak, damping)
         if moved is None:
@@ -130,6 +139,7 @@ def propagate(peak: Peak | None, most_rounds: int = 100) -> Peak | None:
 
 
 def _update(peak: Peak, damping: float) -> Peak | None:
+    """One damped update of all sites. None if it gives no Gaussian with a mean in the simplex."""
     moments = peak.marginals
     wanted = np.maximum(peak.sites + (1 / moments.variance - 1) / peak.sd**2, 0)
     # Distant boundaries do not affect each other, so their sites need no damping.
@@ -150,13 +160,16 @@ def _update(peak: Peak, damping: float) -> Peak | None:
 def climb(exponent: Exponent, start: Floats) -> Floats:
     """A local maximum of the exponent plus the sum of log shares, by Newton's method.
 
-    Unlike the mode, which may sit on the boundary, this point lies where the mass is.
+    This point, a *summit*, is a mode of the density in log-ratio coordinates. Unlike a mode in the
+    shares, which may sit on the boundary, it lies where the mass is. ``start`` is a composition of
+    shape (n_parts,) without zeros.
     """
-    shares, caution = start, 1.0
+    shares, inflation = start, 1.0
     for _ in range(_MOST_NEWTON_STEPS):
-        slope, caution = exponent.gradient(shares), max(caution / 4, 1.0)
-        while (factored := _factorise(exponent.stiffness, caution / shares**2))[0] is None:
-            caution *= 4
+        slope, inflation = exponent.gradient(shares), max(inflation / 4, 1.0)
+        # Inflate the curvature of the logarithms until the Hessian is negative definite.
+        while (factored := _factorise(exponent.stiffness, inflation / shares**2))[0] is None:
+            inflation *= 4
         factor, pivot = factored
         assert factor is not None
         gradient = slope + 1 / shares
@@ -165,7 +178,7 @@ def climb(exponent: Exponent, start: Floats) -> Floats:
         if step @ gradient < 1e-6:
             break
         step[pivot] = -step.sum()
-        # Go up a ladder of step lengths, stopping at the first top so as not to leap a valley.
+        # Line search over doubling lengths. Take the first local maximum, to stay on this peak.
         limit = 1 / max(-(step / shares).min(), 1e-300)
         lengths = np.unique(np.minimum(2.0 ** np.arange(-12, 5), 0.9 * limit))
         curvature = step @ exponent.stiffness @ step
@@ -179,7 +192,11 @@ def climb(exponent: Exponent, start: Floats) -> Floats:
 
 
 def _factorise(stiffness: Floats, sites: Floats) -> tuple[Floats | None, int]:
-    """Cholesky's factor of the precision with its softest part eliminated; and which that is."""
+    """The Cholesky factor of ``stiffness + diag(sites)`` on the simplex, and its pivot.
+
+    The pivot is the part with the least curvature, and is eliminated by the sum constraint. The
+    factor is None if the matrix is not positive definite.
+    """
     precision = stiffness + np.diag(sites)
     pivot = int(np.argmin(np.abs(np.diag(stiffness)) + sites))
     precision = eliminate(precision, pivot)

@@ -1,7 +1,7 @@
-"""Independent draws, with a known density, that come close to a max-ent model.
+"""The proposal for importance sampling: a known density that is close to a max-ent model.
 
-The parts are drawn one after another. Each meets its real boundary, while the boundaries of the
-parts still to come are stood in for by a peak's Gaussian sites.
+The parts are drawn one after another, each from a normal truncated at its true boundary. The
+boundaries of the parts still to come are approximated by a peak's Gaussian sites.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,16 @@ from skcompo._utils.typing import Floats
 
 
 class Mixture:
-    """A sequential proposal for each peak, and a wider one that bounds the importance weights."""
+    """A mixture of a sequential proposal for each peak, and a wide, defensive component.
 
-    def __init__(self, peaks: Sequence[Peak], concave: bool) -> None:
+    The last bounds the importance weights.
+    """
+
+    def __init__(self, peaks: Sequence[Peak], has_one_peak: bool) -> None:
         masses = softmax([peak.log_mass for peak in peaks])
         self.peaks, self.masses = peaks, masses
-        self.components = [Sequential(peak) for peak in (*peaks, _widened(peaks[0], concave))]
+        self.components = [Sequential(peak) for peak in (*peaks, _widened(peaks[0], has_one_peak))]
+        # 80% by the peaks' masses, 10% evenly among the peaks, and 10% to the defensive component.
         self.weights = np.append(0.8 * masses + 0.1 / len(peaks), 0.1)
 
     def draw(self, uniforms: Floats) -> Floats:
@@ -70,7 +74,7 @@ class Sequential:
         for k, scale in enumerate(self.scale):
             slope = self.regression[k, :k] @ x[:k] + self.site_slopes[k] * scale
             if k == len(self.scale) - 1:
-                slope -= self._last_pull(used)
+                slope -= self._last_site_slope(used)
             low = -self.mean[k] / scale
             high = np.maximum((self.later_mass[k] - used) / scale, low)
             x[k] = scale * _quantile(slope, self.curvature[k], low, high, uniforms[:, k])
@@ -82,7 +86,7 @@ class Sequential:
         x = deviations(shares[:, self.order], self.mean)[:, :-1]
         used = np.cumsum(x, axis=1) - x
         slopes = x @ self.regression.T + self.site_slopes[:-1] * self.scale
-        slopes[:, -1] -= self._last_pull(used[:, -1])
+        slopes[:, -1] -= self._last_site_slope(used[:, -1])
         low = -self.mean[:-1] / self.scale
         high = np.maximum((self.later_mass - used) / self.scale, low * (1 - 1e-12))
         z = x / self.scale
@@ -90,14 +94,18 @@ class Sequential:
         terms = z * (slopes - self.curvature / 2 * z) - log_integrals
         return terms.sum(axis=1) - np.log(self.scale).sum()
 
-    def _last_pull(self, used: Floats) -> Floats:
-        """The last draw also fixes the widest part, whose site is therefore undone as well."""
+    def _last_site_slope(self, used: Floats) -> Floats:
+        """What to subtract from the last draw's slope, to remove the widest part's site.
+
+        That draw also fixes the widest part, whose true boundary then takes the place of its site.
+        ``used`` is the sum of the deviations drawn so far.
+        """
         return (self.site_slopes[-1] - self.sites[-1] * used) * self.scale[-1]
 
 
-def _widened(peak: Peak, concave: bool) -> Peak:
+def _widened(peak: Peak, has_one_peak: bool) -> Peak:
     """The peak with weaker sites; or, where mass may lie anywhere, the flat density."""
-    if concave:
+    if has_one_peak:
         wider = make_peak(peak.exponent, peak.mean, peak.sites / 4, peak.site_slopes)
         return wider or peak
     n_parts = len(peak.mean)

@@ -16,8 +16,8 @@ from skcompo._utils.typing import Floats, Integers
 
 # With fewer parts than this outside the block, the structure costs more than it saves.
 _FEWEST_UNLINKED = 150
-# A sparse product takes as long for each entry that is not 0 as a dense one does for 50 entries.
-# Its overhead is that of 500 entries a row.
+# The cost of a sparse product, for each nonzero entry and for each row, where one entry of a dense
+# product costs 1.
 _COST_OF_ENTRY, _COST_OF_ROW = 50, 500
 
 

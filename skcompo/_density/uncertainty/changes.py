@@ -20,16 +20,16 @@ _LARGEST_CORRELATION = 0.95
 
 @dataclass(frozen=True)
 class Departures:
-    """What each row says about the pairs, at its own depth and abundances.
+    """Each row's residuals from a common network, from which any set's departures follow.
 
     Attributes
     ----------
     residuals, information : ndarray of shape (n_rows, n_parts)
-        As in ``Residuals``.
+        As ``values`` and ``information`` in ``Residuals``.
     conditions, batches : ndarray of shape (n_rows,)
-        Numbered from 0. What all the rows of a batch share is no departure.
+        Numbered from 0. Each batch's mean departure is subtracted from its rows.
     expected : ndarray of shape (n_conditions, n_parts, n_parts)
-        The mean product of two residuals for each unit of information, if the model holds.
+        The mean product of two residuals under the model, over that of their information.
     """
 
     residuals: Floats
@@ -86,17 +86,22 @@ class Departures:
         )
         departures = (np.arctanh(found) - np.arctanh(implied)) * spread / total_information
 
-        # The sandwich estimate of the variance, unless that is less than independent rows have.
+        # The cluster-robust (sandwich) variance. Its floor, below, is that of independent rows.
         excess, slope = products - expected, (all_products - all_expected) / total_information
         variance = members @ excess**2 - 2 * slope * (members @ (excess * pair_information))
         variance += slope**2 * (members @ pair_information**2)
         variance *= scale**2 / (1 + found**2)
         # Fisher's transform of n rows has the variance 1 / (n - 3).
-        kept = np.maximum(1 - 3 / n_rows, 0.1)
-        return departures, kept * total_information**2 / np.maximum(variance, total_information)
+        shrinkage = np.maximum(1 - 3 / n_rows, 0.1)
+        return departures, shrinkage * total_information**2 / np.maximum(
+            variance, total_information
+        )
 
     def _by_row(self, first: Integers, second: Integers) -> tuple[Floats, Floats, Floats]:
-        """The products of the residuals, what is expected of them, and the information in them."""
+        """Each row's product of residuals, its expectation, and its information, for each pair.
+
+        All have shape (n_rows, n_pairs). The expectation includes the batch's mean departure.
+        """
         products = self.residuals[:, first] * self.residuals[:, second]
         pair_information = self.information[:, first] * self.information[:, second]
         expected = pair_information * self.expected[:, first, second][self.conditions]

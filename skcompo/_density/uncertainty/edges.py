@@ -1,8 +1,9 @@
 """Partial correlations that are free of the penalty's shrinkage, with their standard errors.
 
-A sparse fit gives each part a residual: what is left of it once the other parts are known. If the
-fit has a pair's link right, the product of the two residuals has a known mean. The mean's excess,
-divided by how much of the two parts the rows reveal, is one Newton step to the unpenalised value:
+This is the debiased graphical lasso, for noisy entries. A sparse fit gives each part a residual
+from its regression on the others. If the fit has a pair's partial correlation right, the product of
+the two residuals has a known mean. The observed mean's excess over that, divided by the information
+about the pair, is one Newton step towards the unpenalised estimate:
 
     step = (mean(r_i r_j) - E[r_i r_j]) / mean(I_i I_j)
 
@@ -30,8 +31,8 @@ from skcompo._density.observation.posterior import Posterior, Prior, shared_cavi
 from skcompo._density.observation.row_groups import similar_rows
 from skcompo._utils.typing import Floats, Integers
 
-# The first lasso keeps the pairs that stand out by this many standard errors. The penalty on a pair
-# then fades, and is gone once its partial correlation is twice as large as that.
+# The first lasso keeps the pairs that are this many standard errors from 0. In the refits a pair's
+# penalty falls linearly with its partial correlation, and vanishes at twice that threshold.
 _FIRST_THRESHOLD = 2.5
 # The solver needs a positive penalty on every pair.
 _LEAST_PAIR_WEIGHT = 0.01
@@ -72,11 +73,12 @@ class Residuals(NamedTuple):
 
 
 def find_residuals(model: AmountModel, posterior: Posterior, weights: Floats) -> Residuals:
-    """Of the rows in ``posterior``, scaled to the variances that the model expects of them.
+    """The residuals of the rows in ``posterior``, whose ``weights`` have shape (n_rows,).
 
-    The scaling makes their products depend on the correlations alone.
+    They are scaled to the variances that the model expects, so that their products depend on the
+    correlations alone.
     """
-    network, shares = model.network, weights / weights.sum()
+    network, row_weights = model.network, weights / weights.sum()
     flat = np.zeros(len(network.sd))
     prior = Prior(0.0, network.membership, model.level_weights, network.ratio_precision(), flat)
     precision = prior.precision.dense
@@ -91,25 +93,25 @@ def find_residuals(model: AmountModel, posterior: Posterior, weights: Floats) ->
             for _ in range(3):
                 found, covariance = shared_cavities(prior, typical_sites(variances, cavities))
                 cavities = found.precisions
-            scale = np.sqrt(shares[rows].sum() * variances / covariance.diag)
+            scale = np.sqrt(row_weights[rows].sum() * variances / covariance.diag)
             expected -= precision @ covariance.scaled(scale).dense @ precision
         information[rows] = (
             cavities * unit**2 * np.clip(1 - cavities * posterior.variances[rows], 1e-4, 1)
         )
     values, expected = posterior.means @ precision * unit, expected * np.outer(unit, unit)
-    values -= shares @ values
-    variances = shares @ information
+    values -= row_weights @ values
+    variances = row_weights @ information
     scale = np.sqrt(variances / np.maximum(np.diag(expected), variances / 2))
     expected *= np.outer(scale, scale)
-    values *= rescaling(shares @ values**2, variances, weights.sum())
+    values *= rescaling(row_weights @ values**2, variances, weights.sum())
     return Residuals(values, information, expected)
 
 
 def rescaling(mean_squares: Floats, variances: Floats, n_rows: Floats | float) -> Floats:
-    """The factors that give residuals their expected variances."""
-    # A part that the rows hardly reveal has no spread to go by, and is left as it is.
-    doubt = _ROWS_TO_RESCALE / n_rows * (1 - np.minimum(variances, 1))
-    return np.sqrt((variances + doubt) / np.maximum(mean_squares + doubt, 1e-12))
+    """The factors that bring the residuals' ``mean_squares`` to their expected ``variances``."""
+    # A pseudo-count on both sides keeps the factor near 1 for a part with little information.
+    pseudo_count = _ROWS_TO_RESCALE / n_rows * (1 - np.minimum(variances, 1))
+    return np.sqrt((variances + pseudo_count) / np.maximum(mean_squares + pseudo_count, 1e-12))
 
 
 class EdgeEstimates(NamedTuple):
@@ -122,7 +124,7 @@ class EdgeEstimates(NamedTuple):
         error. On this scale the estimate is close to normal.
     degrees_of_freedom : float
     attenuation : ndarray
-        1 for exact rows and many parts.
+        The factor by which noise shrinks the correlation: 1 for exact rows and many parts.
     fitted : ndarray
         The partial correlations of the sparse model.
     to_couplings : ndarray
@@ -137,22 +139,26 @@ class EdgeEstimates(NamedTuple):
     to_couplings: Floats
 
     def to_correlations(self, fisher: Floats) -> Floats:
+        """Undo Fisher's transform and the attenuation, for estimates or the ends of intervals."""
         return np.clip(np.tanh(fisher) / self.attenuation, -1, 1)
 
     def correlations(self) -> Floats:
-        """The estimates. One whose error rivals the whole range stays near the sparse model's."""
-        trust = 1 / (1 + (2 * self.errors / self.attenuation) ** 2)
-        return self.fitted + trust * (self.to_correlations(self.fisher) - self.fitted)
+        """The point estimates: debiased values, shrunk towards ``fitted`` where they are noisy.
+
+        A standard error of 0.5 gives the two equal weight.
+        """
+        weight = 1 / (1 + (2 * self.errors / self.attenuation) ** 2)
+        return self.fitted + weight * (self.to_correlations(self.fisher) - self.fitted)
 
 
 def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
     """From a model of ``fit_unshrunk``. ``units`` numbers each row's independent unit from 0."""
-    table, shares = model.table, model.table.row_weights
+    table, row_weights = model.table, model.table.row_weights
     residuals, information, expected = find_residuals(model, model.posterior(), table.weights)
     first, second = pairs = np.triu_indices(table.n_parts, k=1)
-    products = residuals.T * shares @ residuals
-    pair_information = (information.T * shares @ information)[pairs]
-    variances = shares @ information
+    products = residuals.T * row_weights @ residuals
+    pair_information = (information.T * row_weights @ information)[pairs]
+    variances = row_weights @ information
     spread = np.sqrt(variances[first] * variances[second])
     attenuation = np.minimum(pair_information / spread, 1 - 1e-9)
     fitted = model.network.partial_correlations()[pairs]
@@ -161,7 +167,7 @@ def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
     fisher = np.arctanh(attenuated) + attenuation * step / (1 - attenuated**2)
 
     n_units, n_free = units.max() + 1, max(table.n_rows - table.design.shape[1] - 2, 1)
-    observed = _variance_of_mean_product(residuals, shares, units, products)[pairs]
+    observed = _variance_of_mean_product(residuals, row_weights, units, products)[pairs]
     # For normal residuals, this turns the variance of a product into that of Fisher's transform.
     observed /= 1 + (products[pairs] / spread) ** 2
     observed *= table.n_rows / n_free * (n_units / (n_units - 1) if n_units < len(units) else 1)
@@ -177,15 +183,18 @@ def estimate_edges(model: AmountModel, units: Integers) -> EdgeEstimates:
 
 
 def _variance_of_mean_product(
-    residuals: Floats, shares: Floats, units: Integers, mean: Floats
+    residuals: Floats, row_weights: Floats, units: Integers, mean: Floats
 ) -> Floats:
-    """The sandwich estimate, in which the rows of a unit may be correlated."""
+    """The variance of each pair's ``mean`` product of residuals, of shape (n_parts, n_parts).
+
+    It is the sandwich estimate, in which the rows of a unit may be correlated.
+    """
     if units.max() + 1 == len(units):
-        squares = residuals**2 * shares[:, None]
-        return squares.T @ squares - mean**2 * (shares @ shares)
+        squares = residuals**2 * row_weights[:, None]
+        return squares.T @ squares - mean**2 * (row_weights @ row_weights)
     variance, order = np.zeros_like(mean), np.argsort(units, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
         variance += (
-            residuals[rows].T * shares[rows] @ residuals[rows] - shares[rows].sum() * mean
+            residuals[rows].T * row_weights[rows] @ residuals[rows] - row_weights[rows].sum() * mean
         ) ** 2
     return variance

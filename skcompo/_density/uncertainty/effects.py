@@ -12,8 +12,10 @@ from skcompo._density.observation.blocks import even_weights, without_levels
 from skcompo._density.uncertainty.units import summing_matrix
 from skcompo._utils.typing import Floats, Integers
 
-# In standard errors. A part counts towards the typical effect if it is about this close to it.
+# The bandwidth of the Gaussian kernel with which the typical effect is found, in standard errors.
 _KERNEL_WIDTH = 1.5
+# The floor of 1 - leverage. It keeps the correction finite for a unit that the fit follows exactly.
+_LEAST_ONE_MINUS_LEVERAGE = 0.05
 
 
 def log_fold_changes(model: AmountModel) -> Floats:
@@ -24,9 +26,10 @@ def log_fold_changes(model: AmountModel) -> Floats:
 def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
     """The standard errors of ``log_fold_changes``, and their degrees of freedom.
 
-    Each entry acts like a measurement of its deviation, with the noise of its site. The errors are
-    those of a weighted regression on these, by the sandwich formula over independent units, with
-    each unit's residuals corrected for its leverage.
+    Expectation propagation replaces each entry by a Gaussian measurement of its deviation, whose
+    precision is that of its site. The errors are those of a weighted regression of these on the
+    covariates, by the sandwich formula over independent units, with each unit's residuals corrected
+    for its leverage. Both results have shape (n_terms, n_parts).
 
     Parameters
     ----------
@@ -55,18 +58,19 @@ def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
     errors, freedom = np.empty((2, len(to_terms), table.n_parts))
     for part in range(table.n_parts):
         weighted = design * precisions[:, part, None]
-        # A thousandth of a row keeps the error finite for a part that a category never shows.
+        # A ridge worth a thousandth of a row keeps the error finite if a part is never detected in
+        # some category.
         bread = np.linalg.inv(add_to_diagonal(design.T @ weighted, 1e-3 / variances[part]))
         influence = design @ bread @ to_terms.T
         # How much of a shift in a unit's residuals the fit would absorb.
         totals = by_unit @ weighted
         leverages = np.vecdot(totals @ bread, totals) / totals[:, 0]
-        one_minus_leverage = np.maximum(1 - leverages, 0.05)[:, None]
+        one_minus_leverage = np.maximum(1 - leverages, _LEAST_ONE_MINUS_LEVERAGE)[:, None]
         sandwich = np.sum(
             (by_unit @ (influence * scores[:, part, None])) ** 2 / one_minus_leverage, axis=0
         )
         unit_variances = by_unit @ (influence**2 * precisions[:, part, None])
-        # Satterthwaite's formula, less what the fit has used up.
+        # Satterthwaite's degrees of freedom, reduced by the units' leverages.
         freedom[:, part] = unit_variances.sum(axis=0) ** 2 / np.sum(
             unit_variances**2 / one_minus_leverage, axis=0
         )

@@ -19,7 +19,7 @@ from skcompo._utils.typing import Floats
 _N_FACTORS = 40
 # With fewer parts the whole matrix is quick enough, and the factors are a large share of it.
 _FEWEST_PARTS = 400
-# Each M-step goes on from the last one's factors, so a few steps keep up.
+# Steps of subspace iteration in each M-step. Few are needed, since it starts from the last factors.
 _SUBSPACE_STEPS = 2
 
 

@@ -19,27 +19,30 @@ from skcompo._density.family.linalg import add_to_diagonal, cholesky, extrapolat
 from skcompo._density.family.structured import StructuredMatrix
 from skcompo._utils.typing import Floats
 
-# A boundary more than 6 SDs away has no effect.
+# Above this cavity precision, the boundary is more than 6 SDs away and has no effect.
 _INACTIVE = 36.0
 # With fewer parts than this for each eigenvector, Lanczos iteration is the slower way.
 _PARTS_FOR_EACH_LANCZOS_VECTOR = 40
 
 
 class Boundaries(NamedTuple):
-    """How the boundaries share in a Gaussian's precision. Vectors have shape (n_parts,)."""
+    """The result of ``fit_boundaries``, in relative units. Vectors have shape (n_parts,)."""
 
     sites: Floats  # The precision that each boundary supplies.
     slopes: Floats  # Of the exponent at the mean, which offset the push of the boundaries.
     flat: Floats  # Shape (n_parts, k). In these directions the sites exceed the precision.
     overdispersion: Floats  # Shape (k,). There, the data's variance over the density's.
-    covariance: StructuredMatrix  # That the density is believed to have.
-    skews: Floats
+    covariance: StructuredMatrix  # The density's, as expectation propagation approximates it.
+    skews: Floats  # The skewness of each part's tilted distribution.
     log_mass_ratio: float  # The log of the density's normalising constant over the Gaussian's.
     n_iter: int
     converged: bool
 
     def stiffness(self, precision: StructuredMatrix, unit: float = 1.0) -> StructuredMatrix:
-        """The exponent's share of a Gaussian's precision, whose unit is this many of ours."""
+        """The exponent's stiffness: the data's ``precision`` less the sites, but 0 where flat.
+
+        ``precision`` and the result are for a variable x whose relative deviation is ``unit * x``.
+        """
         flat = unit * self.flat
         return precision.plus_diagonal(-(unit**2) * self.sites).plus(flat, flat)
 
@@ -63,6 +66,7 @@ def fit_boundaries(
     steps, converged = _DampedSteps(), False
     for n_iter in range(1, max_iter + 1):
         overdispersion, flat = _flat_directions(covariance, sites)
+        # In the flat directions, the density's covariance is below the data's by ``lost @ lost.T``.
         lost = covariance.times_by_terms(flat.T).T / np.sqrt(overdispersion)
         variances = np.maximum(covariance.diag - np.vecdot(lost, lost), 1e-30)
         slopes, wanted, skews, log_masses = _match_means(np.maximum(1 / variances - sites, 0))
@@ -70,10 +74,10 @@ def fit_boundaries(
         if converged or n_iter == max_iter:
             break
         sites = steps.next(sites, wanted - sites, variances)
-    believed = covariance.plus(lost, -lost)
+    ep_covariance = covariance.plus(lost, -lost)
     ratio = float(log_masses.sum() - np.log(overdispersion).sum() / 2)
     return Boundaries(
-        sites, slopes, flat, overdispersion, believed, skews, ratio, n_iter, converged
+        sites, slopes, flat, overdispersion, ep_covariance, skews, ratio, n_iter, converged
     )
 
 
@@ -88,7 +92,7 @@ def _flat_directions(covariance: StructuredMatrix, sites: Floats) -> tuple[Float
 
 
 def _by_lanczos(covariance: StructuredMatrix, roots: Floats) -> tuple[Floats, Floats] | None:
-    """The eigenpairs above 1, if they are few among many."""
+    """The eigenpairs above 1 of the scaled covariance, or None if too many for Lanczos's method."""
     n_wanted = 8
     while n_wanted * _PARTS_FOR_EACH_LANCZOS_VECTOR <= np.count_nonzero(roots):
         scaled = LinearOperator(
@@ -105,7 +109,7 @@ def _by_lanczos(covariance: StructuredMatrix, roots: Floats) -> tuple[Floats, Fl
 
 
 def _by_full_reduction(covariance: StructuredMatrix, roots: Floats) -> tuple[Floats, Floats]:
-    """The eigenpairs above 1."""
+    """The eigenpairs above 1 of the scaled covariance, by a dense eigendecomposition."""
     active = np.flatnonzero(roots)
     scaled = covariance.dense[np.ix_(active, active)]
     scaled *= roots[active]
@@ -130,6 +134,7 @@ def _match_means(cavities: Floats) -> Floats:
     if not active.any():
         return results
     cavity = cavities[active]
+    # Newton's method, from a guess that is exact at a cavity of 0 and tends to 0 for a large one.
     slope = -np.exp(-cavity / 2) / np.sqrt(1 + 2 * cavity)
     for _ in range(30):
         moments = interval_moments(slope, -cavity / 2, -1.0, 40.0)
@@ -150,18 +155,18 @@ class _DampedSteps:
 
     def __init__(self) -> None:
         self.damping = 0.7
-        self.trail: deque[tuple[Floats, Floats]] = deque(maxlen=4)
+        self.history: deque[tuple[Floats, Floats]] = deque(maxlen=4)
 
     def next(self, sites: Floats, change: Floats, variances: Floats) -> Floats:
-        if self.trail:
-            now, before = change * variances, self.trail[-1][1] * variances
+        if self.history:
+            now, before = change * variances, self.history[-1][1] * variances
             if now @ now > before @ before:
-                self.trail.clear()
+                self.history.clear()
                 # Correlated parts overshoot together, which shows as a change of direction.
                 self.damping = (
                     self.damping / 2 if now @ before < 0 else min(1.2 * self.damping, 0.7)
                 )
-        self.trail.append((sites + self.damping * change, change))
-        points, changes = np.array(self.trail).swapaxes(0, 1)
-        # With less caution, rounding errors would be amplified to the size of the tolerance.
+        self.history.append((sites + self.damping * change, change))
+        points, changes = np.array(self.history).swapaxes(0, 1)
+        # With a smaller ridge, rounding errors would be amplified to the size of the tolerance.
         return np.maximum(extrapolate(points, changes * variances, caution=1e-6), 0)

@@ -33,14 +33,17 @@ POWERS = [2.0**-k for k in range(7)]
 _MARGIN = 0.0125
 # The walk ends after a step that gains less than this, in nats a part.
 _NEGLIGIBLE_GAIN = 0.002
-# The most that a part's logarithm may vary through counting, for rows to pass as exact.
+# The pseudolikelihood needs exact rows. Counts pass as exact if counting noise adds at most this
+# mean variance to each part's logarithm.
 _MOST_NOISE_FOR_PEAKS = 0.1
-# With so few parts the boundaries meet, and the quick likelihood is too low at power 1.
+# ``_exact_likelihood`` treats each boundary by itself. With this few parts they interact, and it
+# understates the likelihood at power 1.
 _FEW_PARTS = 4
-# A sample of this size is enough to tell the powers apart.
+# The table is thinned to this many parts and entries, which is enough to tell the powers apart.
 _MOST_PARTS = 64
 _MOST_ENTRIES = 2**13
 _MOST_EXACT_ENTRIES = 2**15
+# Of EM, for each power.
 _MOST_ROUNDS = 8
 _OPTIONS = SolverOptions(tol=1e-4, max_iter=30)
 
@@ -67,7 +70,7 @@ def choose_power(table: ObservedTable, allow_peaks: bool) -> float:
 
 
 def _climb(likelihood: Callable[[int], float]) -> int:
-    """The position in ``POWERS`` of the peak that is nearest to the middle one."""
+    """The position in ``POWERS`` of a local maximum, by hill climbing from the middle one."""
     at = start = len(POWERS) // 2
     for step in (1, -1):
         gain = np.inf
@@ -81,10 +84,14 @@ def _climb(likelihood: Callable[[int], float]) -> int:
 
 
 def _is_one_within_margin(likelihood: Callable[[int], float], best: int) -> bool:
-    """Each power starts from its neighbour's fit, so 1 is approached step by step."""
+    """Whether the likelihood at power 1 is within ``_MARGIN`` of that at ``POWERS[best]``.
+
+    Each fit starts from its neighbour's, so the powers in between are fitted in turn. The answer is
+    False as soon as linear extrapolation from one of them puts power 1 outside the margin.
+    """
     for at in reversed(range(best)):
         slope = (likelihood(best) - likelihood(at)) / (POWERS[at] - POWERS[best])
-        if slope * (1 - POWERS[best]) > _MARGIN:  # A straight line already puts 1 too far behind.
+        if slope * (1 - POWERS[best]) > _MARGIN:
             return False
     return True
 
@@ -106,7 +113,8 @@ def _pseudolikelihood_competes(table: ObservedTable, rival: float, ridge: float)
     boundaries = fit_boundaries(
         StructuredMatrix.of(rows.scatter.covariance).scaled(1 / mean), 0.01, 20
     )
-    # The quick likelihood is right if one peak is wide enough, and the boundaries seldom meet.
+    # There is nothing to gain if a log-concave density can match the data's spread in every
+    # direction, and there are enough parts for ``_exact_likelihood`` to be accurate.
     if not boundaries.flat.size and table.n_parts > _FEW_PARTS:
         return False
     fit = try_pseudolikelihood(rows, ridge / 4, _OPTIONS, seed=0)
@@ -140,7 +148,12 @@ def _fitted_likelihood(table: ObservedTable, penalty: Penalty) -> Callable[[int]
 
 
 def _exact_likelihood(logs: Floats, weights: Floats, power: float, ridge: float) -> float:
-    """From exact log shares, in nats a part: a Gaussian's, plus the gain from the boundary."""
+    """The approximate mean log-likelihood of exact rows at this power, in nats per part.
+
+    It is that of a Gaussian for the closed powers, with its correlations shrunk by ``ridge``, plus
+    the Jacobian, plus each part's gain from truncation at 0. ``logs`` holds the log shares, of
+    shape (n_rows, n_parts), and ``weights`` sum to 1.
+    """
     powered = np.exp(power * logs)
     totals = np.einsum("ij->i", powered)
     scatter = share_scatter(powered / totals[:, None], weights)

@@ -1,8 +1,9 @@
 """The published estimator: each part's conditional density, fitted on its own.
 
-Given the others, part i trades only with the reference part r. In standard units its density
-is ``exp((intercept + w · z) z_i - precision z_i² / 2)``. Row i of the parameters holds w, with
-the intercept at position r and the precision at position i.
+Each part i other than the reference part r is a *node*. With the remaining parts fixed, its share
+can change only at the expense of r. In standard units z, its conditional density on that interval
+is proportional to ``exp((intercept + w · z) z_i - precision z_i² / 2)``. Row i of the parameters
+holds w, with the intercept at position r and the precision at position i.
 
 References
 ----------
@@ -166,7 +167,8 @@ class _NodeBlock:
 
     def __init__(self, shared: NodeRegressions, nodes: Integers, alpha: float) -> None:
         self.shared, self.nodes, self.alpha = shared, nodes, alpha
-        # Unit vectors along which w acts only through the sum of the other parts: not penalised.
+        # For each node, the unit vector along which w acts only through the sum of the other parts.
+        # The ridge leaves this direction free. "Rotated" vectors are in the shared eigenbasis.
         self.free = np.tile(shared.varying_sd, (len(nodes), 1))
         self.free[np.arange(len(nodes)), nodes] = 0
         self.free, self.inverse_length = _unit_rows(self.free, 0.0)
@@ -191,10 +193,15 @@ class _NodeBlock:
         return start / variance[:, None]
 
     def evaluate(self, parameters: Floats, rows: Integers) -> tuple[Floats, Floats]:
+        """The losses (n_rows,) and gradients (n_rows, n_parts) of the nodes ``self.nodes[rows]``.
+
+        It also keeps, in ``_trial``, what ``accept`` needs to update the preconditioner.
+        """
         shared, nodes, free = self.shared, self.nodes[rows], self.free[rows]
         own, r = (np.arange(len(rows)), nodes), shared.reference
         precision, intercept, w = parameters[own], parameters[:, r], parameters.copy()
         w[own] = 0
+        # Split w into its component along the free direction and the rest, which is penalised.
         along = np.vecdot(w, free)
         rest = w - along[:, None] * free
         rest[:, r] = 0
@@ -234,6 +241,11 @@ class _NodeBlock:
         return sums[:, 0] + jitter * precision + self.alpha / 2 * np.vecdot(rest, rest), gradients
 
     def accept(self, rows: Integers, moved: Booleans) -> None:
+        """Update the preconditioner of the nodes whose last trial point was accepted.
+
+        In the four directions of ``basis``, ``correction`` swaps the Gaussian regression's inverse
+        Hessian for the exact one.
+        """
         across, products = (array[moved] for array in self._trial)
         rows, shared = rows[moved], self.shared
         basis = np.zeros((len(rows), 4, len(shared.mean)))
@@ -252,6 +264,7 @@ class _NodeBlock:
         self.variance[rows], self.basis[rows], self.correction[rows] = variance, basis, correction
 
     def precondition(self, vectors: Floats, rows: Integers) -> Floats:
+        """Multiply each row of ``vectors`` by its node's approximate inverse Hessian."""
         own, eigenvectors = (np.arange(len(rows)), self.nodes[rows]), self.shared.eigenvectors
         on_w = vectors.copy()
         on_w[own] = 0
@@ -261,7 +274,11 @@ class _NodeBlock:
         return result + (basis.mT @ (self.correction[rows] @ (basis @ vectors[..., None])))[..., 0]
 
     def _regress(self, vectors: Floats, variance: Floats, rows: Integers) -> Floats:
-        """Solve ``(variance C + ridge) w = vectors`` in the eigenbasis, with w's own entry at 0."""
+        """Solve ``(variance C + ridge) w = vectors``, with each node's own entry of w held at 0.
+
+        C is the covariance of the standardised parts. ``vectors`` and the result are in its
+        eigenbasis, with shape (n_rows, n_parts).
+        """
         spectrum = variance[:, None] * self.shared.eigenvalues
         inverse = 1 / (spectrum + self.alpha)
         own = self.rotated_own[rows]
@@ -273,7 +290,7 @@ class _NodeBlock:
 
         if not self.alpha:
             return solve(vectors)
-        # Sherman-Morrison lifts the ridge from the free direction.
+        # The Sherman-Morrison formula removes the ridge from the free direction.
         free = self.rotated_free[rows]
         lifted = solve(free)
         gap = (

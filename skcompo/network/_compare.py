@@ -25,10 +25,14 @@ _FEWEST_ROWS = 3
 # Pairs are tested in batches, whose largest array has about this many entries.
 _BATCH_SIZE = 2**19
 # A smaller stratum gets no intercept of its own, which would absorb most of its variance.
-_FEWEST_ROWS_FOR_A_BATCH = 10
-_MOST_BATCHES = 50
-# Two estimates of one change may differ by this much in score, a third of a standard error.
+_FEWEST_ROWS_FOR_AN_INTERCEPT = 10
+# Nor does one with under 1 / this of the rows, which limits the number of intercepts.
+_MOST_INTERCEPTS = 50
+# A score may exceed the one that separate fits support by this much, a third of a standard error.
 _SLACK = 0.25
+# Added to the spread by which a pair's scores are divided. It stabilises a spread that is estimated
+# from few assignments.
+_SPREAD_OFFSET = 0.5
 
 
 @one_blas_thread()
@@ -175,13 +179,15 @@ def _read_conditions(y: ArrayLike, X: Table) -> tuple[list[Any], Integers]:
 def _check_resolution(
     permutations: Permutations, conditions: Integers, n_permutations: int, fdr: float
 ) -> None:
+    """Raise if nothing can be permuted, and warn if no q-value could be as low as ``fdr``."""
     n_arrangements = permutations.count(conditions)
     if n_arrangements == 1:
         raise ValueError(
             "No stratum holds both conditions, so there is nothing to permute: the conditions "
             "cannot be told from the strata. Use coarser strata, or none."
         )
-    # If two conditions are equally common in every pool, swapping them gives the same statistic.
+    # If two conditions are equally common in every exchangeable set, swapping them gives the same
+    # statistic. That doubles the smallest possible p-value.
     is_balanced = not np.ptp(permutations.tabulate(conditions), axis=1).any()
     if n_arrangements * fdr < 1 + is_balanced:
         problem = (
@@ -205,9 +211,10 @@ def _contrast(by_condition: Floats) -> Floats:
 
 
 def _cap_by_separate_fits(scores: Floats, changes: Floats, subsets: list[Any]) -> Floats:
-    """Lower each pair's score to the share of its change that the conditions' own fits bear out.
+    """Scale down each pair's score if separate fits to the conditions show a smaller change.
 
-    Against one common network, a large change also shows in the pairs around it.
+    Measured against one common network, a large change in one pair also shows in the pairs around
+    it. ``scores`` has shape (n_pairs,), and ``changes`` (n_conditions, n_pairs).
     """
     own = [each.edge_estimates(np.arange(each.n_rows)).correlations() for each in subsets]
     own_changes = np.ptp(np.arctanh(0.999 * np.array(own)), axis=0)
@@ -215,10 +222,10 @@ def _cap_by_separate_fits(scores: Floats, changes: Floats, subsets: list[Any]) -
 
 
 def _large_strata(design: StudyDesign) -> Integers:
-    """Each row's stratum, with those that are too small for abundances of their own as one."""
+    """Each row's stratum, after merging those that are too small for an intercept of their own."""
     if design.strata is None:
         return np.zeros_like(design.conditions)
-    fewest = max(_FEWEST_ROWS_FOR_A_BATCH, len(design.strata) / _MOST_BATCHES)
+    fewest = max(_FEWEST_ROWS_FOR_AN_INTERCEPT, len(design.strata) / _MOST_INTERCEPTS)
     large = np.where(np.bincount(design.strata)[design.strata] >= fewest, design.strata, -1)
     return np.unique(large, return_inverse=True)[1]
 
@@ -232,7 +239,7 @@ class _PairTest:
     departures : object
         From the density's ``departures``.
     mover_of_row : ndarray of shape (n_rows,)
-        Rows with one number change condition together.
+        A *mover* is a set of rows that is permuted as one: a single row, or rows of one group.
     assignments : ndarray of shape (n_assignments, n_movers)
         Each mover's condition. The first assignment is the observed one.
     """
@@ -255,7 +262,8 @@ class _PairTest:
         changes : ndarray of shape (n_conditions, n_pairs)
             Each condition's partial correlation less the conditions' mean, on Fisher's scale.
         scores : ndarray of shape (n_assignments, n_pairs)
-            How far apart the conditions are, in standard errors. Each condition has its own error,
+            The studentised distance between the conditions, scaled by its spread over the
+            assignments so that pairs are comparable. Each condition has its own standard error,
             which keeps the test valid where one is noisier than another.
         """
         n_sets, n_movers = self.n_conditions * len(self.assignments), self.assignments.shape[1]
@@ -278,29 +286,31 @@ class _PairTest:
         departures, precisions = self.departures.in_sets(members, self.mover_of_row, first, second)
         departures -= np.sum(precisions * departures, axis=0) / precisions.sum(axis=0)
         standardised = departures * np.sqrt(precisions)
-        # The residuals were centred within the observed conditions, which widens that one's spread.
+        # The residuals were centred within the observed conditions. That inflates the statistic of
+        # the observed assignment, the first, against those of the permutations.
         n_movers = np.maximum(members[:, 0].sum(axis=1, keepdims=True), 2)
         standardised[:, 0] *= np.sqrt(1 - 1 / n_movers)
         # Strata can leave an offset that every assignment has.
         standardised -= standardised.mean(axis=1, keepdims=True)
         squares = np.sum(standardised**2, axis=0)
-        # The added term steadies a spread that rests on few assignments.
-        spreads = np.sqrt(squares.mean(axis=0)) + 0.5
+        spreads = np.sqrt(squares.mean(axis=0)) + _SPREAD_OFFSET
         return departures[:, 0], (np.sqrt(squares) / spreads).astype(np.float32)
 
 
 def _pooled_test(scores: Floats) -> tuple[Floats, Floats]:
-    """The p-values and q-values of the first row, from its ranks among all rows and pairs.
+    """Each pair's p-value and q-value, from ``scores`` of shape (n_assignments, n_pairs).
 
-    Pooling the pairs lets a few hundred permutations give p-values small enough for thousands.
+    The first row is the observed one. It is ranked among the scores of all assignments and pairs
+    together, so that a few hundred permutations give p-values small enough for thousands of pairs.
     """
     pool = np.sort(scores, axis=None)
 
     def p_values_of(row: Floats) -> Floats:
         return (pool.size - np.searchsorted(pool, row * (1 - 1e-5))) / pool.size
 
-    # Dependence between pairs can fool Benjamini and Hochberg's rule. So the smallest q-value is
-    # itself ranked among the permutations', which makes the rate exact when nothing differs.
+    # Dependence between pairs can invalidate Benjamini and Hochberg's rule. So the smallest q-value
+    # (Simes's statistic) gets a permutation p-value of its own, which is a floor under all the
+    # q-values. That makes the error rate exact when nothing differs.
     ranks = np.arange(scores.shape[1], 0, -1)
     smallest = np.array([np.min(p_values_of(np.sort(row)) / ranks) for row in scores])
     overall = np.mean(smallest <= smallest[0] * (1 + 1e-12))

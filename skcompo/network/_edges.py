@@ -63,6 +63,7 @@ def pair_table(
 
 
 def edge_weights(density: Any) -> Floats:
+    """The matrix that ranks the pairs: partial correlations or, up to three parts, K."""
     if has_couplings(len(density.couplings_)):
         return density.partial_correlations_
     warnings.warn(

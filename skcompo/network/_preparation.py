@@ -37,7 +37,10 @@ class Prepared:
 
 
 def prepare(estimator: Any, X: Table, design: StudyDesign) -> Prepared:
-    """Fit a pipeline's transformers and its density once, so that refits have the same parts."""
+    """Fit a pipeline's transformers and its density once, so that refits have the same parts.
+
+    If some rows are copies of others, they are dropped and the density is fitted again.
+    """
     import_extra("pandas")  # The result needs it: fail now, not after the refits.
     transformers, density = split_steps(estimator)
     if not hasattr(density, "network_problem"):

@@ -16,7 +16,8 @@ from skcompo.network._preparation import Prepared
 STARS_SUBSAMPLES = 20
 # The L1 penalty is on the scale of a correlation, so at 1 the network is empty.
 _STARS_GRID = np.geomspace(1, 0.001, 43)
-# Below the noise level, StARS tries this many penalties at a time, each starting from the last.
+# Below the noise level (see ``_follow_path``), StARS fits this many penalties, each warm-started
+# from the last, before it checks whether to stop.
 _STARS_STRIDE = 3
 
 
@@ -54,7 +55,11 @@ class Resampler:
 def _signs_in_subsample(
     problem: Any, design: StudyDesign, n_units: int, penalties: list[tuple[float, float]], seed: int
 ) -> tuple[NDArray[np.int8], int]:
-    """Each subsample has a seed of its own, so scheduling cannot change the result."""
+    """The couplings' signs (n_penalties, n_pairs) in one subsample, and how many fits failed.
+
+    A fit fails if it does not converge. Each subsample has a seed of its own, so scheduling cannot
+    change the result.
+    """
     rows = design.subsample(n_units / design.n_units, np.random.default_rng(seed))[0]
     matrices, n_unconverged = problem.take(rows).couplings(penalties, rough=True)
     above = ~np.tri(len(matrices[0]), dtype=bool)
@@ -70,8 +75,10 @@ def choose_by_stars(
 ) -> tuple[float, Table]:
     """The smallest penalty at which the network is stable, and the path that led there."""
     n_units = resampler.prepared.design.n_units
+    # StARS's subsample size of 10 sqrt(n), capped so that a small study still leaves some out.
     size = int(min(10 * np.sqrt(n_units), 0.8 * n_units))
     grid = _STARS_GRID / l1_ratio if given is None else given
+    # The penalty that equals two standard errors of a correlation in a subsample.
     noise_level = 2 / np.sqrt(size) / l1_ratio
     ends = range(np.sum(grid >= noise_level) + 1, len(grid), _STARS_STRIDE) if given is None else []
     path: list[tuple[float, float, float]] = []
@@ -100,10 +107,13 @@ def choose_by_stars(
 def _follow_path(
     path: list[tuple[float, float, float]], max_instability: float, noise_level: float
 ) -> tuple[int, int | None]:
-    """How many penalties lead to the last stable one, and after how many the search ends, if so.
+    """Apply the stopping rule of StARS to rows of (alpha, instability, n_edges), by falling alpha.
 
-    Above ``noise_level`` a subsample keeps few pairs by chance. Instability there comes from real
-    edges on their way in, and passes, so it does not end the search.
+    Returns the length of the path up to and including its last stable penalty, and the length at
+    which the search ends, or None if it should go on.
+
+    At penalties above ``noise_level``, a subsample keeps few pairs by chance. Instability there
+    comes from real edges as they enter the network, and is temporary, so the search goes on.
     """
     n_stable = 0
     for n_before, (alpha, instability, _) in enumerate(path):

@@ -80,7 +80,7 @@ def newton_extra(
 
 
 def pair_lengthening(
-    reliability: Floats, gain: float, fitted: Floats, target: Floats, penalties: Floats
+    reliability: Floats, fitted: Floats, target: Floats, penalties: Floats
 ) -> Floats:
     """A factor for each part. A lasso's step in a pair is lengthened by the product of its two.
 
@@ -91,12 +91,10 @@ def pair_lengthening(
     Parameters
     ----------
     reliability : ndarray of shape (n_parts,)
-    gain : float
-        The factors are raised to this power, from 0 to 1.
     fitted, target, penalties : ndarray of shape (n_parts, n_parts)
         The model's correlations, those that the E-step expects, and the lasso's penalties.
     """
-    factors = np.minimum(reliability**-0.75, _MOST_PAIR_LENGTHENING) ** gain
+    factors = np.minimum(reliability**-0.75, _MOST_PAIR_LENGTHENING)
     plain_step = target - fitted - np.clip(target - fitted, -penalties, penalties)
     is_valid = cholesky(fitted + np.outer(factors, factors) * plain_step) is not None
     return factors if is_valid else np.ones(len(factors))

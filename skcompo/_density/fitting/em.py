@@ -25,11 +25,9 @@ from skcompo._utils.typing import Floats
 _PRIOR_ROWS_FOR_MEANS = 0.5
 # Its effects are drawn towards 0, which keeps them finite if it is absent from a category.
 _PRIOR_ROWS_FOR_EFFECTS = 0.5
-# Nearly every fit has settled by then. In the rest, halving the steps of the SDs ends any cycle.
+# Nearly every fit has settled by then. The rest may be in a cycle, which is ended by halving the
+# steps of the SDs and no longer lengthening those of the pairs.
 _UNDAMPED_ROUNDS = 100
-# A round that moves the model more than the one before may have overshot, so the lengthening of the
-# pairs' steps is cut by this factor. It never recovers, and so cannot sustain a cycle.
-_PAIR_GAIN_DECAY = 0.7
 # Of a variance. The correction is of first order, so it is not trusted beyond this.
 _MOST_INFLATION = 0.25
 # The largest change among many pairs is about this many times a typical one.
@@ -51,8 +49,9 @@ def fit_model(
     if model.state is not None:
         for n_iter in count_progress(options.max_iter, options.verbose, "EM rounds"):
             sd, model = model.network.sd, replace(model, moments=model.moments.without_matrices())
-            model = em_round(model, penalty, options)
-            if n_iter > _UNDAMPED_ROUNDS:
+            is_damped = n_iter > _UNDAMPED_ROUNDS
+            model = em_round(model, penalty, options, lengthen=not is_damped)
+            if is_damped:
                 model = replace(
                     model, network=model.network.with_sd(np.sqrt(sd * model.network.sd))
                 )
@@ -67,13 +66,20 @@ def fit_model(
 
 
 def em_round(
-    model: AmountModel, penalty: Penalty, options: SolverOptions, with_likelihood: bool = False
+    model: AmountModel,
+    penalty: Penalty,
+    options: SolverOptions,
+    with_likelihood: bool = False,
+    lengthen: bool = False,
 ) -> AmountModel:
-    """One E-step and one M-step. The likelihood is that of the model before them."""
+    """One E-step and one M-step.
+
+    The likelihood is that of the model before them. ``lengthen`` is as in ``fit_network``.
+    """
     state, expected = e_step(
         model, options.n_jobs, for_lasso=bool(penalty.lasso), with_likelihood=with_likelihood
     )
-    return _m_step(model, state, expected, penalty, options)
+    return _m_step(model, state, expected, penalty, options, lengthen)
 
 
 def _m_step(
@@ -82,6 +88,7 @@ def _m_step(
     expected: Expectations,
     penalty: Penalty,
     options: SolverOptions,
+    lengthen: bool,
 ) -> AmountModel:
     """Refit the coefficients and the network to the expectations."""
     power, old, membership = model.power, model.network, model.table.membership
@@ -89,7 +96,7 @@ def _m_step(
     inflation = _variance_inflation(old, expected.moments.unknown)
     moments = replace(expected.moments, extra_variances=from_prior - inflation)
     rough = 100 * options.tol, options.max_iter
-    network = fit_network(moments, penalty, old, *rough, is_final=False, pair_gain=state.pair_gain)
+    network = fit_network(moments, penalty, old, *rough, is_final=False, lengthen=lengthen)
     # Less the shift that the model puts down to the levels, each part's step is its own gradient.
     slopes = old.level_slopes
     own_step = step - step @ slopes @ np.linalg.solve(membership.T @ slopes, membership.T)
@@ -104,8 +111,7 @@ def _m_step(
     network = network.with_sd(network.sd * np.exp(gains * extra[-1] / np.sqrt(2)))
     if power:  # From deviations to logarithms. No step takes away more than half of an amount.
         step = inverse_box_cox(np.maximum(step, -0.5 / power), power)
-    pair_gain = state.pair_gain * (_PAIR_GAIN_DECAY if change > state.change else 1)
-    state = replace(state, extra_step=extra, gains=gains, pair_gain=pair_gain, change=change)
+    state = replace(state, extra_step=extra, gains=gains, change=change)
     return replace(model, coef=model.coef + step, moments=moments, network=network, state=state)
 
 

@@ -57,8 +57,6 @@ class EMState:
         As in ``Boundaries``.
     extra_step, gains
         As ``newton_extra`` last returned them.
-    pair_gain : float
-        How much of ``pair_lengthening`` the next round takes, from 0 to 1.
     change : float
         How far the last round moved the model, in standard units.
     log_likelihood : float
@@ -72,7 +70,6 @@ class EMState:
     boundary_sites: Floats | None = None
     extra_step: Floats | None = None
     gains: Floats | float = 1.0
-    pair_gain: float = 1.0
     change: float = np.inf
     log_likelihood: float = np.nan
 

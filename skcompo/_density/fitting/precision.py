@@ -48,7 +48,7 @@ def fit_network(
     tol: float,
     max_iter: int,
     is_final: bool = True,
-    pair_gain: float = 0.0,
+    lengthen: bool = False,
 ) -> Network:
     """Minimise ``tr(R P) - log det P`` plus the penalty, over the amounts' precision matrix P.
 
@@ -66,8 +66,8 @@ def fit_network(
     is_final : bool
         False if another E-step follows. A lasso then takes just one step for the levels, and a
         ridge on a wide table keeps only its leading factors.
-    pair_gain : float
-        If another E-step follows, how much of ``pair_lengthening`` a lasso takes, from 0 to 1.
+    lengthen : bool
+        Whether a lasso's step from ``start`` is made longer by ``pair_lengthening``.
     """
     if penalty.ridge < np.inf and not has_couplings(len(moments.covariance)):
         penalty = Penalty(0.0, 0.0)
@@ -80,7 +80,7 @@ def fit_network(
         guess = None if start is None else start.sd
         slopes = starting_slopes(moments, guess, is_penalised, _level_tolerance(tol), max_iter)
     if penalty.lasso:
-        network = _by_lasso(moments, slopes, penalty, warm, tol, max_iter, pair_gain)
+        network = _by_lasso(moments, slopes, penalty, warm, tol, max_iter, lengthen)
         if not is_final:
             return network
         return _settle_levels(moments, penalty, slopes, network, tol, max_iter)
@@ -133,7 +133,7 @@ def _by_lasso(
     start: Network | None,
     tol: float,
     max_iter: int,
-    pair_gain: float = 0.0,
+    lengthen: bool = False,
 ) -> Network:
     """One graphical lasso, on the covariance that these ``Network.level_slopes`` complete."""
     sd, correlation = complete_covariance(moments, slopes, True)
@@ -150,10 +150,10 @@ def _by_lasso(
     if start is not None:
         warm = start.precision.submatrix(linked), start.correlation.submatrix(linked)
     factors: Floats | float = 1.0
-    if pair_gain and warm is not None and len(linked):
+    if lengthen and warm is not None and len(linked):
         before = warm[1]
         lengthening[linked] = pair_lengthening(
-            moments.reliability[linked], pair_gain, before, target, penalties
+            moments.reliability[linked], before, target, penalties
         )
         # Scaling a pair's gradient and its penalty alike keeps the point at which they balance.
         factors = np.outer(lengthening[linked], lengthening[linked])

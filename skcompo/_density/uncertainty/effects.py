@@ -5,6 +5,7 @@ about which most parts gather, which is 0 if most parts do not respond.
 """
 
 import numpy as np
+from scipy import sparse
 
 from skcompo._density.family.linalg import add_to_diagonal
 from skcompo._density.fitting.model import AmountModel
@@ -19,8 +20,15 @@ _LEAST_ONE_MINUS_LEVERAGE = 0.05
 
 
 def log_fold_changes(model: AmountModel) -> Floats:
-    """For one unit of each term: shape (n_terms, n_parts)."""
-    return _relative_effects(model)[0]
+    """For one unit of each term, less the block's typical effect: shape (n_terms, n_parts)."""
+    table = model.table
+    effects = table.whitening @ model.coef[1:]
+    if not len(effects):
+        return effects
+    # Rough errors, which take the rows to be independent.
+    of_parts = np.sqrt(np.diag(model.moments.covariance) / model.moments.reliability + 1e-12)
+    errors = np.outer(np.linalg.norm(table.whitening, axis=1), of_parts) / np.sqrt(table.n_rows)
+    return effects - _typical_effects(effects, errors, table.membership)[0]
 
 
 def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
@@ -75,24 +83,41 @@ def effect_errors(model: AmountModel, units: Integers) -> tuple[Floats, Floats]:
             unit_variances**2 / one_minus_leverage, axis=0
         )
         # The sandwich is noisy, so it may only raise the error that the model itself gives.
-        from_model = np.vecdot(to_terms @ bread, to_terms)
+        roots = np.sqrt(precisions[:, part])
+        correlation = _intraclass_correlation(scores[:, part] / roots, by_unit, design.shape[1])
+        if_independent = np.vecdot(to_terms @ bread, to_terms)
+        if_identical = np.sum((by_unit @ (influence * roots[:, None])) ** 2, axis=0)
+        from_model = (1 - correlation) * if_independent + correlation * if_identical
         errors[:, part] = np.sqrt(np.maximum(sandwich, from_model))
-    return np.hypot(errors, _relative_effects(model)[1]), np.maximum(freedom, 1)
+    # These errors may place the typical effect more exactly than the rough ones did. How far it
+    # then moves counts as an error too.
+    shifts, of_typical = _typical_effects(log_fold_changes(model), errors, membership)
+    return np.sqrt(errors**2 + of_typical**2 + shifts**2), np.maximum(freedom, 1)
 
 
-def _relative_effects(model: AmountModel) -> tuple[Floats, Floats]:
-    """The effects less the typical one of their block, and the standard error of the latter."""
-    table = model.table
-    effects = table.whitening @ model.coef[1:]
-    typical_errors = np.zeros_like(effects)
-    if not len(effects):
-        return effects, typical_errors
-    of_parts = np.sqrt(np.diag(model.moments.covariance) / model.moments.reliability + 1e-12)
-    errors = np.outer(np.linalg.norm(table.whitening, axis=1), of_parts) / np.sqrt(table.n_rows)
-    for parts in table.membership.T > 0:
-        typical, typical_errors[:, parts] = _mode(effects[:, parts], errors[:, parts] + 1e-300)
-        effects[:, parts] -= typical
-    return effects, typical_errors
+def _intraclass_correlation(residuals: Floats, by_unit: sparse.csr_array, n_columns: int) -> float:
+    """The share of the residuals' variance that the rows of a unit have in common.
+
+    It lowers the error of a covariate that varies within units, as in a before-and-after study,
+    and raises that of one which does not. ``n_columns`` is that of the design.
+    """
+    sizes, total = by_unit.sum(axis=1), residuals @ residuals
+    freedom_within = len(residuals) - len(sizes) - (n_columns - 1)
+    if freedom_within < 1 or total == 0:
+        return 0.0
+    within = total - np.sum((by_unit @ residuals) ** 2 / sizes)
+    return float(
+        np.clip(1 - within / freedom_within / (total / (len(residuals) - n_columns)), 0, 1)
+    )
+
+
+def _typical_effects(effects: Floats, errors: Floats, membership: Floats) -> tuple[Floats, Floats]:
+    """The typical effect of each part's block, and its standard error: (n_terms, n_parts)."""
+    typical, typical_errors = np.empty((2, *effects.shape))
+    for parts in membership.T > 0:
+        own = effects[:, parts], errors[:, parts] + 1e-300
+        typical[:, parts], typical_errors[:, parts] = _mode(*own)
+    return typical, typical_errors
 
 
 def _mode(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ SHARED_DOCS = {
     detection_limit : "auto", float, array-like or mapping, default="auto"
         The amount below which a part is recorded as 0, in the table's own unit: one for all
         parts, one for each, or a dict or Series by label. Other parts get an automatic limit,
-        which is estimated from their lowest shares. A mapping that names every part of X may name
+        which is estimated from their lowest values. A mapping that names every part of X may name
         more, so that a filter can come first.
     nan_policy : {"raise", "missing"}, default="raise"
         With "missing", NaN marks an amount that is not known, and the rest of its row is used.

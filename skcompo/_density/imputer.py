@@ -148,7 +148,8 @@ def _laboratory_limits(
 ) -> Floats | str:
     """Each part's smallest amount, if the table is measurements in their own unit. Else "auto".
 
-    A density's automatic limits go by shares alone, which blur a limit that is fixed in that unit.
+    A density takes these limits by itself only if the rows differ in dilution. Otherwise it goes
+    by shares, and could fill in a zero above amounts that were detected.
     """
     probe = clone(density)
     table, observed = probe._read_training_table(X, sample_weight)

@@ -41,6 +41,10 @@ from skcompo._utils.typing import Floats, Integers, Table
 
 # If more than this share of the parts lie between covariates, that is just the table's layout.
 _FEW_OF_THE_PARTS = 0.1
+_ADDING_TO_BLOCKS = (
+    "Add one. If a filter pooled that part from several blocks, use pool=False or filter each "
+    "block by itself."
+)
 
 
 @stored_record("table reader")
@@ -163,6 +167,11 @@ def _warn_of_a_part_among_covariates(X: Table, columns: Integers) -> None:
 def learn_reader(density: Any, table: UserTable, counts: bool | None) -> TableReader:
     """Learn how the training table was measured. ``counts`` is None to decide by the table."""
     amounts, weights = table.counted_amounts(), table.weights[table.weights > 0]
+    if np.isnan(amounts[0]).any() and (is_empty := np.isnan(amounts).all(axis=0)).any():
+        raise ValueError(
+            f"Part {show_label(part_names(density)[is_empty.argmax()])} is NaN in every row, so "
+            "nothing is known of it. Drop its column."
+        )
     block_labels, block_of_part = _read_blocks(
         density.blocks, part_labels(density), part_names(density)
     )
@@ -254,9 +263,8 @@ def _read_blocks(
         block_of = {str(part): block for part, block in blocks.items()}
         for name in names:
             if str(name) not in block_of:
-                raise ValueError(
-                    f"blocks has no entry for part {show_label(name)}. {KEEPING_LABELS}"
-                )
+                cure = KEEPING_LABELS if labels is None else _ADDING_TO_BLOCKS
+                raise ValueError(f"blocks has no entry for part {show_label(name)}. {cure}")
         blocks = [block_of[str(name)] for name in names]
     elif hasattr(blocks, "items"):
         blocks = [blocks[position] for position in range(len(blocks))]

@@ -67,3 +67,34 @@ def test_a_large_fall_in_a_small_study_is_not_shrunk_out_of_its_interval():
         effects = covariate_effects(CompositionalMaxEnt(covariates=-1), table)[:4]
         covered += list((effects.lower <= -4) & (effects.upper >= -4))
     assert np.mean(covered) >= 0.88  # Two standard errors below 95%.
+
+
+def before_and_after(seed):
+    """20 subjects who differ far more than their two visits do. A quarter of the parts double."""
+    rng, subjects, after = np.random.default_rng(seed), np.arange(40) // 2, np.arange(40) % 2
+    truth = np.log(2) * (np.arange(20) < 5)
+    logs = rng.normal(0, 1.5, (20, 20))[subjects] + rng.normal(0, 0.3, (40, 20))
+    counts = studies.count(rng, np.exp(logs + np.outer(after, truth)), 20_000)
+    return np.c_[counts, after], subjects, truth
+
+
+@pytest.mark.parametrize("density", [LogitNormalCompositional, CompositionalMaxEnt])
+def test_a_before_and_after_study_has_the_power_of_a_paired_test(density):
+    covered, found = [], []
+    for table, subjects, truth in map(before_and_after, range(12)):
+        effects = covariate_effects(density(covariates=-1), table, groups=subjects)
+        covered.append((effects.lower <= truth) & (truth <= effects.upper))
+        found.append(effects.q_value < 0.05)
+    assert np.mean(covered) >= 0.92
+    assert np.mean(found, axis=0)[:5].mean() >= 0.8
+    assert np.mean(found, axis=0)[5:].mean() <= 0.02
+
+
+@pytest.mark.parametrize("density", [LogitNormalCompositional, CompositionalMaxEnt])
+def test_diluting_samples_past_unstated_limits_is_no_effect(density):
+    rng, is_wet = np.random.default_rng(0), np.arange(200) % 2
+    amounts = rng.lognormal(rng.normal(0, 1.5, 15), 0.6, (200, 15)) / 3.0 ** is_wet[:, None]
+    amounts[:, :5] *= amounts[:, :5] >= np.quantile(amounts[:, :5], 0.3, axis=0)
+    effects = covariate_effects(density(covariates=-1), np.c_[amounts, is_wet])
+    assert effects.q_value.min() > 0.05
+    assert abs(effects.log_fold_change[:5].mean()) < 0.15

@@ -99,12 +99,12 @@ def find_smallest_counts(counts: Floats, gaps: Booleans | None, weights: Floats)
     is_doubtful = weights @ zeros > _FEW_ZEROS * weights.sum()
     for part in np.flatnonzero(has_limit & is_doubtful):
         seen = counts[:, part] > 0
-        has_limit[part] = _ends_abruptly(counts[seen, part], weights[seen])
+        has_limit[part] = ends_abruptly(counts[seen, part], weights[seen])
     is_laboratorys = 2 * np.sum(has_limit & is_doubtful) >= np.sum(is_doubtful)
     return np.where(has_limit & is_laboratorys, own, threshold)
 
 
-def _ends_abruptly(values: Floats, weights: Floats) -> bool:
+def ends_abruptly(values: Floats, weights: Floats) -> bool:
     """Whether the lowest quarter of the logarithms is hardly wider than the next, as no tail is."""
     quantiles = np.quantile(values, [0, 0.251, 0.501], method="inverted_cdf", weights=weights)
     lowest, second = np.diff(np.log(quantiles))

@@ -4,7 +4,8 @@ Three rules are applied to the training table, once for each block of parts:
 
 1. Whole numbers are counts if they vary at least about as much as counting would make them.
 2. A zero among measurements is below a limit. Unless that is given, it follows from the smallest
-   positive shares of the zero's part and, among shares of counts, of its row.
+   positive shares of the zero's part and, among shares of counts, of its row. If dilute rows have
+   more zeros, the limit is fixed in the table's unit, and is the part's smallest amount.
 3. Entries that are tied for the smallest in their part or row stand for zeros that were replaced.
 
 New rows are then read by what was learnt, each row by itself.
@@ -17,6 +18,7 @@ import numpy as np
 from skcompo._density.observation.counts import (
     DEEPEST,
     are_whole,
+    ends_abruptly,
     find_pseudocount,
     find_smallest_counts,
     recorded_zeros,
@@ -40,6 +42,8 @@ LIMIT_FRACTION = 0.7
 _HIGHEST_LIMIT_QUANTILE = 0.401
 # Just above a half, so that rounding cannot decide an even split.
 _MAJORITY = 0.501
+# In standard errors: how far below 0 the correlation of the rows' levels and zeros must be.
+_CLEAR_CORRELATION = 3.0
 
 
 @stored_record("measurement")
@@ -50,7 +54,7 @@ class Measurement:
     counts: bool  # Whether the block holds counts.
     pseudocount: float  # Was added to every count.
     smallest_counts: Floats  # Smaller counts were set to 0.
-    given_limits: Floats  # In the table's unit; NaN where the limit is automatic.
+    given_limits: Floats  # In the table's unit; NaN where the limit is a share.
     limit_shares: Floats  # Each part's automatic limit is ``LIMIT_FRACTION`` times this,
     rows_have_limits: bool  # or, if this is true, times its row's smallest share if that is larger.
     replaced_amounts: Floats  # The amount that stands for a zero in each part, or 0.
@@ -101,13 +105,24 @@ def learn_measurement(
             amounts, gaps, replaced_amounts, replaced_shares, replaced_row_minima
         )
         if replaced is not None:
-            shares = close_rows(amounts * ~replaced, allow_empty=True)
+            amounts = amounts * ~replaced
+            shares = close_rows(amounts, allow_empty=True)
+    limit_shares, rows_have_limits = _find_limit_shares(shares, gaps, weights)
+    if (
+        not counts
+        and _has_fixed_limits(amounts, gaps, weights)
+        # Among counts that are read as shares, a row's smallest share already shows its depth.
+        and not (rows_have_limits and are_whole(amounts).all())
+    ):
+        smallest = smallest_positive(amounts, default=1.0)
+        given_limits = np.where(np.isnan(given_limits), smallest, given_limits)
     return Measurement(
         bool(counts),
         pseudocount,
         smallest_counts,
         given_limits,
-        *_find_limit_shares(shares, gaps, weights),
+        limit_shares,
+        rows_have_limits,
         replaced_amounts,
         replaced_shares,
         replaced_row_minima,
@@ -211,3 +226,30 @@ def _find_limit_shares(
             shares[seen, part], level, method="inverted_cdf", weights=weights[seen]
         )
     return smallest, False
+
+
+def _has_fixed_limits(amounts: Floats, gaps: Booleans | None, weights: Floats) -> bool:
+    """Whether the zeros come from limits in the table's unit, which the rows' levels move across.
+
+    Limits that go by shares would then turn a dilution into a change of composition. The signs are
+    that dilute rows have more zeros, and that most zeros are in parts whose values end abruptly.
+    """
+    zeros = recorded_zeros(amounts, gaps)
+    if not zeros.any():
+        return False
+    is_detected = amounts > 0
+    # A row's level compares its detected parts with their usual amounts, so zeros do not lower it.
+    usual = weights @ amounts / np.maximum(weights @ is_detected, 1e-300)
+    rows = is_detected.any(axis=1)
+    levels = np.log(amounts.sum(axis=1)[rows] / (is_detected @ usual)[rows])
+    covariance = np.cov(levels, zeros.sum(axis=1)[rows], aweights=weights[rows], ddof=0)
+    error = np.sqrt(covariance[0, 0] * covariance[1, 1] / weights[rows].sum())
+    if covariance[0, 1] >= -_CLEAR_CORRELATION * error - 1e-12:
+        return False
+    n_zeros = weights @ zeros * is_detected.any(axis=0)
+    n_cut_off = sum(
+        n_zeros[part]
+        for part in np.flatnonzero(n_zeros)
+        if ends_abruptly(amounts[is_detected[:, part], part], weights[is_detected[:, part]])
+    )
+    return bool(n_cut_off > _MAJORITY * n_zeros.sum())

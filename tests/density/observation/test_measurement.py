@@ -124,6 +124,22 @@ def test_a_full_table_of_limits_may_name_parts_that_were_filtered_out(amounts):
     assert_allclose(model.covariance_, expected.covariance_)
 
 
+def test_some_columns_of_proportions_keep_the_limits_of_their_rows():
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(rng.normal(0, 1.5, 40), 1.2, (400, 40))
+    amounts[:, 20:] *= rng.lognormal(0, 1.2, (400, 1))
+    counts = rng.multinomial(rng.lognormal(7, 1, 400).astype(int) + 200, close(amounts))
+    subset = close(counts)[:, :20]
+    as_given, closed = (LogitNormalCompositional().fit(each) for each in (subset, close(subset)))
+    assert_allclose(as_given.covariance_, closed.covariance_, atol=1e-6)
+
+
+def test_a_part_that_was_never_measured_is_refused(amounts):
+    table = pd.DataFrame(amounts).add_prefix("x").assign(Au=np.nan)
+    with pytest.raises(ValueError, match="'Au' is NaN in every row"):
+        LogitNormalCompositional(nan_policy="missing").fit(table)
+
+
 def test_the_spread_below_a_limit_is_recovered():
     amounts = 1e6 * close(np.random.default_rng(0).lognormal([-12, 0, 0, 0, 0], 1, (4000, 5)))
     whole = LogitNormalCompositional().fit(amounts)

@@ -144,10 +144,8 @@ def compare(
     departures = problem.departures(conditions, _large_strata(prepared.design))
     test = _PairTest(departures, permutations.mover_of_row, assignments, n_jobs, verbose)
     changes, scores = test.run(first, second)
+    scores[0] = _cap_by_separate_fits(scores[0], changes, subsets)
     p_values, q_values = _pooled_test(scores)
-    if q_values.min() <= fdr:
-        scores[0] = _cap_by_separate_fits(scores[0], changes, subsets)
-        p_values, q_values = _pooled_test(scores)
 
     values = {
         **{f"coupling_{label}": own for label, own in zip(labels, couplings, strict=True)},

@@ -120,7 +120,7 @@ def select_pool(
         The penalty of every view, or None to choose one for each.
     cells : Cells
     folds : Folds or None
-        Without folds nothing can be chosen, and the first view is fitted to all the cells.
+        Without folds nothing can be chosen, and that first view is fitted to all the cells.
     seed : int
         Draws the part of a large study on which the views are chosen.
     n_jobs, verbose
@@ -129,7 +129,9 @@ def select_pool(
     study = _ViewComparison(cells, folds, n_jobs, verbose)
     sources = list_sources(views, cells)
     if folds is None:
-        chosen = study.screen(sources[:1], USUAL_ALPHA if alpha is None else alpha)
+        alpha = USUAL_ALPHA if alpha is None else alpha
+        screened = (screen_source(*study.task(source, alpha)) for source in sources)
+        chosen = _with_features([next(filter(None, screened), None)])
         pool = Pool([study.finish(chosen[0])], cells.counts / len(cells.codes))
         return Selection(pool, chosen, np.full(1, np.nan), chosen, False)
     pilot = study.thinned(seed)
@@ -149,6 +151,15 @@ def select_pool(
     frequencies = cells.counts / len(cells.codes)
     pool = Pool(members, frequencies, np.maximum(weights, _LEAST_WEIGHT), intercepts)
     return Selection(pool, chosen, np.maximum(gains, 0), ranking, is_informative)
+
+
+def _with_features(candidates: Sequence[Candidate | None]) -> list[Candidate]:
+    if not any(candidates):
+        raise ValueError(
+            "None of the views gives any feature for these responses. A view of tracks needs "
+            "a series of at least 8 frames. Add a view such as ColumnBasis()."
+        )
+    return [candidate for candidate in candidates if candidate is not None]
 
 
 def _fit(candidate: Candidate) -> Candidate:
@@ -174,10 +185,7 @@ class _ViewComparison:
 
     def screen(self, sources: Sequence[Source], alpha: float | None) -> list[Candidate]:
         """A candidate, with cheap first scores, for each source that gives any features."""
-        tasks = [
-            (source, self._adjusted if source.is_adjusted else self.cells, self.folds, alpha)
-            for source in sources
-        ]
+        tasks = [self.task(source, alpha) for source in sources]
         n_cells, n_columns = self.cells.X.shape
         candidates = run_tasks(
             screen_source,
@@ -187,12 +195,11 @@ class _ViewComparison:
             verbose=self.verbose if len(tasks) > 1 else 0,
             description="Views",
         )
-        if not any(candidates):
-            raise ValueError(
-                "None of the views gives any feature for these responses. A view of tracks needs "
-                "a series of at least 8 frames. Add a view such as ColumnBasis()."
-            )
-        return [candidate for candidate in candidates if candidate is not None]
+        return _with_features(candidates)
+
+    def task(self, source: Source, alpha: float | None) -> tuple[Any, ...]:
+        """The arguments of ``screen_source``."""
+        return source, self._adjusted if source.is_adjusted else self.cells, self.folds, alpha
 
     def choose(
         self, candidates: list[Candidate], *, tunes: bool

@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 from skcompo.datasets import make_dose_response
-from skcompo.information import ResponseClassifier
+from skcompo.information import ColumnBasis, Logarithms, ResponseClassifier
 from tests.estimator_checks import run_checks
 from tests.information.studies import shifted
 
@@ -68,3 +68,12 @@ def test_takes_fractional_doses_and_extrapolates_finitely():
 def test_bad_parameters(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         ResponseClassifier(**options).fit(*shifted())
+
+
+def test_without_folds_the_first_view_that_has_features_is_used():
+    X, y = shifted()
+    model = ResponseClassifier([Logarithms(), ColumnBasis()]).fit(X, y, groups=y)
+    expected = ResponseClassifier([ColumnBasis()]).fit(X, y, groups=y)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X))
+    with pytest.raises(ValueError, match="None of the views"):
+        ResponseClassifier([Logarithms()]).fit(X, y, groups=y)

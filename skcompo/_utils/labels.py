@@ -16,7 +16,11 @@ from skcompo._utils.typing import Booleans, Floats, Integers
 NUMBER = re.compile(r"((?:(?<![\w.])-)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 _WITH_PREFIX = re.compile(rf"{NUMBER.pattern}[ _]?([fpnuµμm]?)(g|M|mol|I?U)(?![A-Za-z])")
 _POWERS_OF_TEN = {"f": -15, "p": -12, "n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "": 0}
-# Labels that stand for no stimulus, and so come before every dose.
+# A number that is no part of a name, as those of "p38" and "IL-2" are.
+LONE_NUMBER = re.compile(r"(?<![A-Za-z\d.])(?<![A-Za-z]-)\d+\.?\d*")
+_WITH_COMMAS = re.compile(r"(?<![\d.])\d+(?:,\d+)+")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
+# Labels that stand for no stimulus, and so come first even among other words.
 _CONTROLS = {"control", "ctrl", "dmso", "mock", "none", "unstimulated", "untreated", "vehicle"}
 _TIME_TYPES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 
@@ -25,7 +29,8 @@ def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
     """The positions that put ``classes`` in the order for tables and plots.
 
     If ``y`` is an ordered categorical, that is its own order. Otherwise numbers ascend, inside
-    text too, and a control comes first. Prefixes of masses and concentrations are taken in.
+    text too, and a control comes first: see ``_find_controls``. Prefixes of masses and
+    concentrations are taken in.
 
     >>> dose_order(np.array(["0.2ng", "1ug", "8ng", "untreated"])).tolist()
     [3, 0, 2, 1]
@@ -35,7 +40,9 @@ def dose_order(classes: NDArray[Any], y: Any = None) -> Integers:
     if declared is None and (times := as_times(classes)) is not None:
         return np.argsort(times)  # As text, "1 day" would come before "2:00:00".
     if declared is None:
-        keys: list[Any] = [_natural_key(label) for label in labels]
+        labels = without_commas(labels)
+        controls = _find_controls(labels)
+        keys: list[Any] = [(label not in controls, _natural_key(label)) for label in labels]
     else:
         keys = [declared.index(label) for label in labels]
     return np.array(sorted(range(len(labels)), key=keys.__getitem__))
@@ -48,8 +55,9 @@ def have_an_order(classes: NDArray[Any], y: Any = None) -> bool:
     """
     if _declared_order(y) is not None or on_a_scale(classes):
         return True
-    doses = [label for label in map(str, classes.tolist()) if label.casefold() not in _CONTROLS]
-    pieces = [NUMBER.split(_in_base_units(label)) for label in doses]
+    labels = without_commas(map(str, classes.tolist()))
+    controls = _find_controls(labels)
+    pieces = [NUMBER.split(_in_base_units(label)) for label in labels if label not in controls]
     if len(pieces) < 2 or any(len(own) < 3 for own in pieces):
         return False
     columns = [set(column) for column in zip(*pieces, strict=False)]
@@ -58,6 +66,24 @@ def have_an_order(classes: NDArray[Any], y: Any = None) -> bool:
         return False
     before, after = pieces[0][varying[0] - 1], pieces[0][varying[0] + 1]
     return before[-1:] in " _=" or after.lstrip()[:1].isalpha()
+
+
+def without_commas(labels: Iterable[Any]) -> list[Any]:
+    """The labels, with the numbers in their text written as Python reads them.
+
+    Commas set off thousands if all of them can, and are decimal commas otherwise.
+
+    >>> without_commas(["1,000 U", "10 U"]), without_commas(["0,5 h", "1,125 h"])
+    (['1000 U', '10 U'], ['0.5 h', '1.125 h'])
+    """
+    labels = list(labels)
+    numbers = _WITH_COMMAS.findall(" ".join(each for each in labels if isinstance(each, str)))
+    mark = "" if all(map(_THOUSANDS.fullmatch, numbers)) else "."
+
+    def rewrite(found: re.Match[str]) -> str:
+        return found[0].replace(",", mark)
+
+    return [_WITH_COMMAS.sub(rewrite, each) if isinstance(each, str) else each for each in labels]
 
 
 def encode_labels(values: Any, name: str) -> tuple[NDArray[Any], Integers]:
@@ -276,11 +302,27 @@ def _declared_order(y: Any) -> list[Any] | None:
     return None
 
 
+def _find_controls(labels: list[Any]) -> list[Any]:
+    """The labels that stand for no stimulus.
+
+    Whatever it is called, the one label without a dose is the control, unless a dose of 0 is.
+    """
+    doses = [_read_dose(str(label)) for label in labels]
+    others = [label for label, dose in zip(labels, doses, strict=True) if dose is None]
+    if len(others) == 1 and min((dose for dose in doses if dose is not None), default=0) != 0:
+        return others
+    return [label for label in others if str(label).casefold() in _CONTROLS]
+
+
+def _read_dose(label: str) -> float | None:
+    """The first number that has a unit or stands by itself."""
+    found = _WITH_PREFIX.search(label) or (LONE_NUMBER.search(label) and NUMBER.search(label))
+    return float(found[1]) if found else None
+
+
 def _natural_key(label: Any) -> list[Any]:
     if isinstance(label, Real):
         return ["", float(label), ""]
-    if str(label).casefold() in _CONTROLS:
-        return ["", -np.inf, str(label)]
     pieces = NUMBER.split(_in_base_units(str(label)))
     return [float(piece) if i % 2 else piece.casefold() for i, piece in enumerate(pieces)]
 

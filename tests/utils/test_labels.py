@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from skcompo._utils.labels import dose_order, encode_labels, find_label
+from skcompo._utils.labels import dose_order, encode_labels, find_label, have_an_order
 
 
 def labels_in_dose_order(y):
@@ -23,10 +23,25 @@ def labels_in_dose_order(y):
         ["-9", "-6", "0.5"],
         ["IL-2", "IL-10", "tnf", "WT"],
         ["control", "5", "other"],
+        *([name, "1 ng", "10 ng"] for name in ("PBS", "unstim", "UT", "medium", "H2O")),
+        ["PBS", "MOI 0.1", "MOI 1"],
+        ["UT", "EGF 1 nM", "NGF 1 nM"],
+        ["NS", "-1", "0", "1"],
+        ["0 ng", "1 ng", "ionomycin"],
+        ["vehicle", "drug"],
+        ["KO1", "KO2", "WT"],
+        ["10 U", "100 U", "1,000 U", "10,000 U", "1,000,000 U"],
+        ["0,01", "0,1", "0,25", "0,5", "1", "1,125", "2"],
+        ["500 pM", "2,5 nM", "0,1 uM"],
     ],
 )
 def test_numbers_ascend_inside_text_too(ordered):
     assert labels_in_dose_order(ordered[::-1] * 2).tolist() == ordered
+
+
+def test_doses_with_any_control_have_an_order():
+    assert have_an_order(np.array(["PBS", "10 U", "1,000 U"]))
+    assert not have_an_order(np.array(["TNF", "IL-2", "IL-10"]))
 
 
 def test_a_declared_order_wins():

@@ -43,10 +43,7 @@ def find_columns(selection: Any, labels: Labels, n_columns: int, what: str) -> I
     lookup = _Lookup(labels, n_columns, what)
     if isinstance(selection, slice):
         return lookup.find_slice(selection)
-    is_one = isinstance(selection, str) or not np.iterable(selection)
-    if is_one or (isinstance(selection, tuple) and lookup.with_label(selection)):
-        selection = [selection]
-    items = list(selection)
+    items = list_items(selection, lookup.labels)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
             raise ValueError(
@@ -56,6 +53,15 @@ def find_columns(selection: Any, labels: Labels, n_columns: int, what: str) -> I
         return np.flatnonzero(items)
     positions = [position for item in items for position in lookup.find(item)]
     return np.array(list(dict.fromkeys(positions)), dtype=np.intp)
+
+
+def list_items(selection: Any, labels: Sequence[Any]) -> list[Any]:
+    """The entries of a selection that is not a slice. A tuple may be one label, or several."""
+    if isinstance(selection, tuple) and _Lookup(labels, len(labels), "").with_label(selection):
+        return [selection]
+    return (
+        [selection] if isinstance(selection, str) or not np.iterable(selection) else list(selection)
+    )
 
 
 def find_each(items: Iterable[Any], labels: Labels, n_columns: int, what: str) -> Integers:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from skcompo._utils.checks import check_columns_are_named, check_distinct_labels
 from skcompo._utils.columns import find_columns
 from skcompo._utils.labels import (
-    as_objects,
     as_times,
     encode_labels,
     fill_masked,
@@ -25,8 +24,9 @@ from skcompo._utils.tables import (
     take_column,
     to_dense,
 )
-from skcompo._utils.times import read_column_times, read_times
+from skcompo._utils.times import read_column_times
 from skcompo._utils.typing import Floats, Integers, Table
+from skcompo.information._selections import find_responses
 
 # A side variable of whole numbers is a category if it has at most the first number of levels, and a
 # quantity if it has more than the second.
@@ -81,18 +81,13 @@ class Layout:
             return "[:, {}, {}]".format(*divmod(position, self.cell_shape[1]))
         return show_label(position if self.names is None else self.names[position])
 
-    def find(self, selection: Any, what: str) -> Integers:
-        """The positions of the columns that the argument ``what`` selects.
+    def find(self, X: Table, selection: Any, what: str) -> Integers:
+        """The positions of the columns of X that the argument ``what`` selects.
 
-        Of an array of tracks it selects markers, each with all its times. A slice between times
-        runs along time, even if the columns are in another order.
+        Of an array of tracks it selects markers, each with all its times.
         """
-        if isinstance(selection, slice) and self.names is not None:
-            order = _order_for_slice(selection, self.names)
-            names = [self.names[position] for position in order]
-            return order[find_columns(selection, names, self.n_columns, what)]
         if self.cell_shape is None:
-            return find_columns(selection, self.names, self.n_columns, what)
+            return find_responses(selection, X, self.side, what)
         grid = np.arange(self.n_columns).reshape(self.cell_shape)
         try:
             return grid[:, find_columns(selection, None, grid.shape[1], what)].ravel()
@@ -202,20 +197,6 @@ def read_table(
     return np.hstack(blocks) if len(layout.side) else blocks[0], layout
 
 
-def _order_for_slice(selection: slice, names: list[Any]) -> Integers:
-    """The columns, with those of each marker put in order of time if the slice ends at a label.
-
-    A pivot sorts "t120" before "t15", and a slice up to "t15" must not include it.
-    """
-    order = np.arange(len(names))
-    if selection.start in names or selection.stop in names:
-        stems, times = read_times(as_objects(names))
-        for stem in {stems[position] for position in np.flatnonzero(~np.isnan(times))}:
-            own = np.flatnonzero([each == stem for each in stems] & ~np.isnan(times))
-            order[own] = own[np.argsort(times[own], kind="stable")]
-    return order
-
-
 def _check_same_shape(
     found: tuple[int, int] | None, fitted: tuple[int, int] | None, n_found: int, n_fitted: int
 ) -> None:
@@ -236,7 +217,7 @@ def _learn_layout(
             "X has the shape (cells, times, markers), which leaves no column for side_variables. "
             "Pass a table with (marker, time) columns, and add the side variables to it."
         )
-    side = find_columns(side_variables, names, n_columns, "side_variables")
+    side = find_responses(side_variables, X, None, "side_variables")
     if len(side) == n_columns > 0:
         raise ValueError("Every column of X is a side variable. Leave at least one as a response.")
     responses = np.setdiff1d(np.arange(n_columns), side)
@@ -247,7 +228,7 @@ def _learn_layout(
     elif found := read_column_times([names[position] for position in responses], X, guess=True):
         layout = replace(layout, markers=found.markers, times=found.times)
     if only is not None:
-        chosen = np.concatenate([layout.find(each, what) for what, each in only.items()])
+        chosen = np.concatenate([layout.find(X, each, what) for what, each in only.items()])
         layout = layout.with_responses(np.flatnonzero(np.isin(responses, chosen)))
         if len(layout.responses) == 0:
             raise ValueError("No response column is selected. Give at least one.")

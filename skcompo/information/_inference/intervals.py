@@ -16,7 +16,7 @@ from skcompo.information._inference.subsampling import (
     SubsamplingParams,
 )
 from skcompo.information._inference.uncertainty import ResampledEstimates
-from skcompo.information._layout import Layout
+from skcompo.information._layout import Layout, flatten_tracks
 from skcompo.information._study import CapacityStudy, read_study
 
 # A subsample must drop one unit of an input and still have two, to train on and to test.
@@ -111,7 +111,8 @@ def compare_responses(
         As in :func:`confidence_interval`. Side variables apply to both sets.
     first, second : column, list of columns, slice or mask
         Names or positions of response columns. They may overlap. Other columns are not read.
-        A marker's name selects all its times, as does its position in an array of tracks.
+        A marker's name selects all its times, as does its position in an array of tracks. A time,
+        or a slice between times with both ends included, selects those of every marker.
     groups, n_resamples, fraction, confidence_level, n_jobs, random_state, verbose
         As in :func:`confidence_interval`.
 
@@ -220,12 +221,12 @@ def open_study(
     return read_study(clone(estimator), X, y, groups, only, relabel)
 
 
-def response_columns(layout: Layout, selection: Any, what: str) -> Integers:
+def response_columns(X: Table, layout: Layout, selection: Any, what: str) -> Integers:
     """Turn the user's selection of columns of X into positions among the response columns.
 
     The selection's order is kept, and side variables are dropped. ``what`` names it in errors.
     """
-    positions = layout.find(selection, what)
+    positions = layout.find(flatten_tracks(X)[0], selection, what)
     positions = positions[~np.isin(positions, layout.side)]
     if len(positions) == 0:
         raise ValueError(f"{what} selects no response column. Give it at least one.")
@@ -266,7 +267,9 @@ def _open_two_sets(
     selections = {"first": first, "second": second}
     study = open_study(estimator, X, y, groups, selections)
     layout = study.cells.layout
-    return study, [np.sort(response_columns(layout, own, what)) for what, own in selections.items()]
+    return study, [
+        np.sort(response_columns(X, layout, own, what)) for what, own in selections.items()
+    ]
 
 
 def _estimate_on_same_cells(

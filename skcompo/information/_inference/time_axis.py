@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skcompo._utils.labels import as_objects, dose_order, encode_labels, show_label
-from skcompo._utils.times import number_repeats, read_column_times, read_times
+from skcompo._utils.times import number_repeats, read_column_times, read_times, times_or_order
 from skcompo._utils.typing import Floats, Integers, Table
 from skcompo.information._cells import Cells
 from skcompo.information._inference.intervals import response_columns
@@ -35,7 +35,9 @@ class TimeAxis:
         layout = cells.layout
         if self.selections is not None:
             self.labels, ranks, values = _sort_times(list(self.times))
-            points = [response_columns(layout, own, what) for what, own in self.selections.items()]
+            points = [
+                response_columns(self.X, layout, own, what) for what, own in self.selections.items()
+            ]
             self.points = [np.sort(points[k]) for k in np.argsort(ranks)]
             markers: Integers = np.zeros(cells.n_responses, dtype=np.intp)
             times: Floats = np.zeros(cells.n_responses)
@@ -71,7 +73,7 @@ class TimeAxis:
             assert layout.times is not None
             return _sort_times(layout.times.astype(int))
         names = [layout.names[position] for position in layout.responses]
-        found = read_column_times(names, self.X, guess=True)
+        found = read_column_times(names, self.X, guess=True, strict=True)
         if found is not None and not np.isnan(found.times).any():
             values, first, ranks = np.unique(found.times, return_index=True, return_inverse=True)
             return found.labels[first], ranks, values
@@ -95,8 +97,12 @@ class TimeAxis:
 def _sort_times(times: Any) -> tuple[NDArray[Any], Integers, Floats]:
     """The sorted distinct labels, each entry's rank among them, and their numeric values."""
     labels, codes = encode_labels(times, "times")
-    stems, values = read_times(labels, guess=True)
-    if np.isnan(values).any() or len(set(stems)) > 1 or hasattr(times, "cat"):
+    is_declared = hasattr(times, "cat") or getattr(times, "ordered", False)
+    stems, values = read_times(labels, guess=True, strict=not is_declared)
+    has_digits = all(any(map(str.isdigit, str(label))) for label in labels)
+    if is_declared or (has_digits and np.isnan(values).all()):  # Such as dates in text.
         values = np.argsort(dose_order(labels, times)).astype(float)
+    elif np.isnan(values).any() or len(set(stems)) > 1:
+        values[codes] = times_or_order(labels[codes], strict=True)
     order = np.argsort(values, kind="stable")
     return labels[order], np.argsort(order)[codes], values[order]

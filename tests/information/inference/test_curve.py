@@ -188,3 +188,24 @@ def test_a_long_curve_draws_no_line_through_a_sudden_rise():
     X = np.random.default_rng(1).normal(20 * reveals * (2 * y[:, None] - 1))
     curve = capacity_curve(ChannelCapacity(ResponseClassifier(basis="linear")), X, y)
     assert_allclose(curve.series.value[2:8], [0, 0, 0.5, 1, 1, 1], atol=0.06)
+
+
+def test_times_in_doubt_stop_a_curve_and_interpolation_but_not_a_fit():
+    X, y = shifted(n_columns=3)
+    table = pd.DataFrame(X, columns=["15", "30", "1h"])
+    assert clone(SLEMI).fit(table, y).capacity_ == pytest.approx(clone(SLEMI).fit(X, y).capacity_)
+    for times in (None, table.columns):
+        with pytest.raises(ValueError, match="'1h' has a unit, and '15' has none"):
+            capacity_curve(SLEMI, table, y, times=times)
+    assert capacity_curve(SLEMI, table, y, times=[15, 30, 60]).times.tolist() == [15, 30, 60]
+    table.iloc[0, 1] = np.nan
+    with pytest.raises(ValueError, match="do not read as times"):
+        ChannelCapacity(nan_policy="interpolate").fit(table, y)
+
+
+def test_given_times_that_are_words_keep_their_order():
+    X, y = shifted(n_columns=3)
+    for times in (["before", "during", "after"], ["30min", "1h", "end"]):
+        assert capacity_curve(SLEMI, X, y, times=times).times.tolist() == times
+    with pytest.raises(ValueError, match="'end' does not read as a time"):
+        capacity_curve(SLEMI, X, y, times=["1h", "30min", "end"])

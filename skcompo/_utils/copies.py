@@ -4,8 +4,12 @@ A copy adds no information, but it would be scored by a model that has seen it, 
 every error. Rows that tie by chance are independent observations, and must all be kept.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from skcompo._utils.typing import Booleans, Floats, Integers
 
@@ -22,9 +26,14 @@ _FEWEST_COPIED_ROWS = 3
 # Labels that alternate along a column of fewer values may be a noiseless code.
 _MANY_VALUES = 100
 _FEWEST_MIXED_NEIGHBOURS = 20
+# Shared history is looked for in stretches of these lengths, and in up to so many of each.
+# Short ones find a brief history, and long ones are needed where values are rounded.
+_STRETCHES, _MOST_STRETCHES = (4, 10), 8
 
 
-def find_copies(values: Floats, conditions: Integers | None = None) -> Booleans:
+def find_copies(
+    values: Floats, conditions: Integers | None = None, *, only_sure: bool = False
+) -> Booleans:
     """Mark each row that is a copy of an earlier one.
 
     Parameters
@@ -33,6 +42,8 @@ def find_copies(values: Floats, conditions: Integers | None = None) -> Booleans:
         The measurements. Gaps are NaN, and equal each other.
     conditions : ndarray of shape (n_rows,), optional
         The number, from 0, of each row's stimulus or condition. A copy has that of its original.
+    only_sure : bool, default=False
+        Mark only rows whose own values rule out chance, whatever the pattern of the other ties.
 
     Returns
     -------
@@ -67,11 +78,72 @@ def find_copies(values: Floats, conditions: Integers | None = None) -> Booleans:
     is_doubtful = is_tied & ~is_beyond_chance
     needed = _FEWEST_MIXED_NEIGHBOURS + _EVIDENCE_PER_CROSSING * np.sum(is_doubtful & crosses)
     is_copied = is_beyond_chance
-    if 2 * is_doubtful.sum() >= needed and _mixed_neighbours(distinct, own, is_doubtful) >= needed:
+    may_suffice = not only_sure and 2 * is_doubtful.sum() >= needed
+    if may_suffice and _mixed_neighbours(distinct, own, is_doubtful) >= needed:
         is_copied = is_tied
     is_copy = (is_copied & ~crosses)[row_of]
     is_copy[first] = False
     return is_copy
+
+
+def join_relatives(
+    tracks: Floats, conditions: Integers, groups: Integers | None
+) -> Integers | None:
+    """The groups, joined wherever a stretch of one row is a copy of that of another.
+
+    Lineage exports repeat a mother's frames in each daughter. A classifier that has seen one sister
+    would know the other. Without such rows, ``groups`` is returned as it is, even if it is None.
+
+    Parameters
+    ----------
+    tracks : ndarray of shape (n_rows, n_columns)
+        Distinct rows, with each marker's frames side by side and in order.
+    conditions, groups : ndarray of shape (n_rows,)
+        Numbers from 0. Without groups, each row is its own.
+    """
+    units = np.arange(len(tracks)) if groups is None else groups
+    links = [units[_find_shared(stretch, conditions)] for stretch in _stretches(tracks)]
+    if all(np.array_equal(*pairs) for pairs in links):
+        return groups
+    ends, n_units = np.hstack(links), units.max() + 1
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(n_units, n_units))
+    return np.unique(connected_components(graph, directed=False)[1][units], return_inverse=True)[1]
+
+
+def _stretches(tracks: Floats) -> Iterator[Floats]:
+    n_columns = tracks.shape[1]
+    for length in _STRETCHES:
+        count = min(_MOST_STRETCHES, -(-n_columns // length)) if n_columns > length else 0
+        for start in np.linspace(0, n_columns - length, count).astype(int):
+            yield tracks[:, start : start + length]
+
+
+def _find_shared(stretch: Floats, conditions: Integers) -> Integers:
+    """Pairs of rows, of shape (2, n_pairs), in which this stretch is equal beyond chance."""
+    # Frames of a smooth track tie together by chance, but its steps do not. Single precision makes
+    # equal steps between rounded values equal numbers.
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(stretch, prepend=0).astype(np.float32).astype(float)
+    # Padding, gaps and saturation are no history.
+    rows = np.flatnonzero(np.mean(np.abs(steps[:, 1:]) > 0, axis=1) > 0.5)
+    steps = steps[rows]
+    is_copy = find_copies(steps, conditions[rows], only_sure=True)
+    if (
+        not is_copy.any()
+        or _EVIDENCE_PER_CROSSING * _count_near_misses(stretch[rows]) > is_copy.sum()
+    ):
+        return np.empty((2, 0), dtype=np.intp)
+    _, first, row_of = np.unique(_hash_rows(steps), return_index=True, return_inverse=True)
+    return np.stack([rows[is_copy], rows[first[row_of[is_copy]]]])
+
+
+def _count_near_misses(stretch: Floats) -> int:
+    """How many rows match another in all but the middle frame.
+
+    Tracks that tie by chance often part and meet again. Sisters never do.
+    """
+    others = np.delete(stretch, stretch.shape[1] // 2, axis=1)
+    return len(np.unique(_hash_rows(stretch))) - len(np.unique(_hash_rows(others)))
 
 
 def _hash_rows(values: Floats) -> NDArray[np.uint64]:

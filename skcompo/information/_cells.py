@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skcompo._utils.checks import check_responses
-from skcompo._utils.copies import find_copies
+from skcompo._utils.copies import find_copies, join_relatives
 from skcompo._utils.labels import show_label
 from skcompo._utils.rows import read_groups, read_labels
 from skcompo._utils.study_design import StudyDesign, count_units
 from skcompo._utils.tables import is_frame, take_columns, take_rows
-from skcompo._utils.typing import Booleans, Floats, Integers, Table
+from skcompo._utils.typing import Floats, Integers, Table
 from skcompo.information._layout import Layout, ResponseArray, flatten_tracks, read_table
 
 # Time and memory grow with the pairs of inputs.
@@ -89,12 +89,17 @@ class Cells:
             return take_rows(self.frame, rows)
         return ResponseArray.of(self.X.take(rows, axis=0), self.layout)
 
-    def find_copies(self) -> Booleans:
-        """Mark each cell that repeats an earlier one, even if their side variables differ."""
+    def independent(self) -> "Cells":
+        """Each distinct cell once, and in one group with those that share some of its track.
+
+        A cell repeats an earlier one even if their side variables differ.
+        """
         is_copy = find_copies(self.X, self.codes)
         if len(self.side):
             is_copy |= find_copies(self.X[:, : self.n_responses], self.codes)
-        return is_copy
+        cells = self.take(np.flatnonzero(~is_copy)) if is_copy.any() else self
+        tracks = cells.X.take(np.concatenate(cells.layout.series()), axis=1)
+        return replace(cells, groups=join_relatives(tracks, cells.codes, cells.groups))
 
     def take(self, rows: Integers) -> "Cells":
         return replace(

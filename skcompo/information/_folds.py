@@ -138,7 +138,8 @@ def _check_folds(folds: Folds, classes: NDArray[Any], groups: Integers | None) -
         if groups is not None and np.isin(groups[test], groups[train], kind="table").any():
             raise ValueError(
                 "cv puts cells of one group on both sides of a fold. Give it a number, or a "
-                "splitter that takes groups, such as StratifiedGroupKFold."
+                "splitter that takes groups, such as StratifiedGroupKFold. Cells that share a "
+                "stretch of their tracks, as sisters do, count as one group."
             )
     if (label := _absent(codes[tested], classes)) is not None:
         raise ValueError(f"cv never tests a cell of input {label}. Use a stratified splitter.")

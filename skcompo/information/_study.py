@@ -142,8 +142,7 @@ def read_study(
     if not wants_frame(params.classifier, cells.layout.names):
         cells = replace(cells, frame=None)
     usable_rows(cells.X, cells.layout, params.nan_policy)  # Raises, with the user's row numbers.
-    if (is_copy := cells.find_copies()).any():
-        cells = cells.take(np.flatnonzero(~is_copy))
+    cells = cells.independent()
     if params.nan_policy == "interpolate" and not np.isfinite(cells.X).all():
         check_times_are_shared(cells.X, cells.layout)
         cells = match_gaps(cells, params.seed)

@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from skcompo import ChannelCapacity, LogitNormalCompositional
-from skcompo._utils.copies import find_copies
+from skcompo._utils.copies import find_copies, join_relatives
 from skcompo.information import ResponseClassifier, confidence_interval, permutation_test
 from skcompo.network import compare, stability
 
@@ -131,3 +131,45 @@ def test_few_cells_are_not_hidden_by_oversampling():
     rows = RESAMPLED["rare dose oversampled"]
     with pytest.warns(UserWarning, match="Input 0 has only .. cells, not counting copies"):
         assert ChannelCapacity().fit(NOISE[rows], Y[rows]).capacity_ < 0.05
+
+
+def sisters(n_shared=20):
+    rng = np.random.default_rng(0)
+    tracks = np.repeat(rng.normal(size=(450, 30)).cumsum(axis=1), 2, axis=0)
+    tracks[:, n_shared:] += rng.normal(size=(900, 30 - n_shared)).cumsum(axis=1)
+    return tracks, np.repeat(np.arange(3), 300), np.arange(900) // 2
+
+
+@pytest.mark.parametrize(("n_shared", "decimals"), [(20, 15), (4, 15), (20, 3), (20, 1)])
+def test_sisters_are_one_group(n_shared, decimals):
+    tracks, y, lineage = sisters(n_shared)
+    tracks, wells = tracks.round(decimals), lineage // 10
+    for groups in (None, np.arange(900)):
+        assert np.array_equal(join_relatives(tracks, y, groups), lineage)
+    assert join_relatives(tracks, y, wells) is wells
+
+
+def test_sisters_give_the_capacity_of_their_lineages():
+    tracks, y, lineage = sisters()
+    found, expected = (ChannelCapacity().fit(tracks, y, groups=each) for each in (None, lineage))
+    assert found.capacity_ == expected.capacity_ < 0.02
+
+
+@pytest.mark.parametrize("shift", [0, 50])
+def test_chance_ties_make_no_relatives(shift):
+    rng, y, frames = np.random.default_rng(0), np.arange(3000) % 3, np.arange(30)
+    walks = rng.normal(size=(3000, 30)).cumsum(axis=1) + shift * y[:, None]
+    last = rng.integers(1, 30, size=(3000, 1))
+    padded = np.take_along_axis(walks, np.minimum(frames, last), axis=1)
+    smooth = 100 * walks[:, :1] + rng.normal(size=walks.shape)
+    forms = [rng.poisson(np.abs(walks)), rng.poisson(0.1, walks.shape), smooth.round()]
+    forms += [walks.round(), walks.round(1), walks.round(2), walks.clip(-1, 51), padded.round(2)]
+    forms += [walks / walks[:, :1], *(np.where(frames > last, pad, walks) for pad in (0, np.nan))]
+    forms += [np.where(frames > last, np.nan, walks.round(1))]
+    # Cells of one shape, which differ in height or in the time of a pulse.
+    forms += [(smooth[:, :1] * np.exp(-frames / 9) + rng.normal(0, 0.3, walks.shape)).round()]
+    forms += [
+        (100 * np.exp(-(((frames - last) / 3) ** 2)) + rng.normal(0, 0.3, walks.shape)).round()
+    ]
+    for tracks in forms:
+        assert join_relatives(tracks.astype(float), y, None) is None

@@ -236,8 +236,7 @@ class ResponseClassifier(Stored, CheckedAccuracy, BaseEstimator):
             cells = self._reuse_checked_table(np.asarray(X), layout, y, groups)
         else:
             cells = read_cells(self, X, y, groups, self.side_variables)
-            if not keeps_copies and (is_copy := cells.find_copies()).any():
-                cells = cells.take(np.flatnonzero(~is_copy))
+            cells = cells if keeps_copies else cells.independent()
         _refuse_gaps(cells.X, cells.layout)
         return cells
 

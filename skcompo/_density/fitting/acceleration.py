@@ -80,21 +80,22 @@ def newton_extra(
 
 
 def pair_lengthening(
-    reliability: Floats, fitted: Floats, target: Floats, penalties: Floats
+    reliability: Floats, ridges: Floats, fitted: Floats, target: Floats, penalties: Floats
 ) -> Floats:
     """A factor for each part. A lasso's step in a pair is lengthened by the product of its two.
 
     If two parts have the reliability r, their pair's f is r² when their noise is independent, and
-    r when both are hidden in the same rows. The factors take f to be midway, at r^1.5. They are
-    all 1 if the longer step would not end at a correlation matrix.
+    r when both are hidden in the same rows. The factors take f to be midway, at r^1.5, and a
+    ridge adds to it. They are all 1 if the longer step would not end at a correlation matrix.
 
     Parameters
     ----------
-    reliability : ndarray of shape (n_parts,)
+    reliability, ridges : ndarray of shape (n_parts,)
     fitted, target, penalties : ndarray of shape (n_parts, n_parts)
         The model's correlations, those that the E-step expects, and the lasso's penalties.
     """
-    factors = np.minimum(reliability**-0.75, _MOST_PAIR_LENGTHENING)
+    fractions = (reliability**1.5 + ridges) / (1 + ridges)
+    factors = np.minimum(fractions**-0.5, _MOST_PAIR_LENGTHENING)
     plain_step = target - fitted - np.clip(target - fitted, -penalties, penalties)
     is_valid = cholesky(fitted + np.outer(factors, factors) * plain_step) is not None
     return factors if is_valid else np.ones(len(factors))

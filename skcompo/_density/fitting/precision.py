@@ -23,6 +23,10 @@ from skcompo._utils.typing import Floats
 
 # A ridge that is lost in rounding, but lets a singular matrix be factorised.
 _NEGLIGIBLE_RIDGE = 1e-10
+# Under a lasso, a part of which the data say nothing gets a ridge worth this many rows without
+# correlation, like a prior with an SD of 0.18. Without it, a chance edge between rare parts would
+# come out as strong as a real one between common parts.
+_PRIOR_ROWS_FOR_EDGES = 30.0
 
 
 class Penalty(NamedTuple):
@@ -32,10 +36,12 @@ class Penalty(NamedTuple):
     ridge: float
     # Factors on the lasso, of shape (n_parts, n_parts) or one for all pairs.
     pair_weights: Floats | float = 1.0
+    # With a lasso, each part's ridge grows by this many rows times its ``Moments.unknown``.
+    prior_rows: float = 0.0
 
     @classmethod
     def of(cls, alpha: float, l1_ratio: float) -> Self:
-        return cls(alpha * l1_ratio, alpha * (1 - l1_ratio))
+        return cls(alpha * l1_ratio, alpha * (1 - l1_ratio), prior_rows=_PRIOR_ROWS_FOR_EDGES)
 
 
 INDEPENDENT = Penalty(0.0, np.inf)
@@ -145,7 +151,9 @@ def _by_lasso(
     # Descent goes part by part. A canonical order keeps it free of the order of the columns.
     order = canonical_order(sd) if start is None else start.order
     assert order is not None
-    target, penalties = _with_ridge(correlation, penalty.ridge), penalties / (1 + penalty.ridge)
+    ridges = penalty.ridge + penalty.prior_rows * moments.unknown[linked] / moments.n_rows
+    # The penalties shrink with the correlations, so the ridge does not change which pairs pass.
+    target, penalties = _with_ridge(correlation, ridges), _with_ridge(penalties, ridges)
     from_ridge, lengthening, warm = target - correlation, np.ones(len(sd)), None
     if start is not None:
         warm = start.precision.submatrix(linked), start.correlation.submatrix(linked)
@@ -153,7 +161,7 @@ def _by_lasso(
     if lengthen and warm is not None and len(linked):
         before = warm[1]
         lengthening[linked] = pair_lengthening(
-            moments.reliability[linked], before, target, penalties
+            moments.reliability[linked], ridges, before, target, penalties
         )
         # Scaling a pair's gradient and its penalty alike keeps the point at which they balance.
         factors = np.outer(lengthening[linked], lengthening[linked])
@@ -175,8 +183,10 @@ def _by_lasso(
     )
 
 
-def _with_ridge(correlation: Floats, ridge: float) -> Floats:
-    """With the ridge added to the diagonal, and then scaled back to a diagonal of 1."""
-    fitted = correlation / (1 + max(ridge, _NEGLIGIBLE_RIDGE))
+def _with_ridge(correlation: Floats, ridges: Floats | float) -> Floats:
+    """With a ridge, or one for each part, added to the diagonal, and then scaled back to 1."""
+    scales = np.atleast_1d(1 + np.maximum(ridges, _NEGLIGIBLE_RIDGE)) ** -0.5
+    fitted = correlation * scales
+    fitted *= scales[:, None]
     np.fill_diagonal(fitted, 1)
     return fitted

@@ -40,7 +40,7 @@ def find_columns(selection: Any, labels: Labels, n_columns: int, what: str) -> I
     """
     if selection is None:
         return np.array([], dtype=np.intp)
-    lookup = _Lookup(labels, n_columns, what)
+    lookup = Lookup(labels, n_columns, what)
     if isinstance(selection, slice):
         return lookup.find_slice(selection)
     items = list_items(selection, lookup.labels)
@@ -57,7 +57,7 @@ def find_columns(selection: Any, labels: Labels, n_columns: int, what: str) -> I
 
 def list_items(selection: Any, labels: Sequence[Any]) -> list[Any]:
     """The entries of a selection that is not a slice. A tuple may be one label, or several."""
-    if isinstance(selection, tuple) and _Lookup(labels, len(labels), "").with_label(selection):
+    if isinstance(selection, tuple) and Lookup(labels, len(labels), "").with_label(selection):
         return [selection]
     return (
         [selection] if isinstance(selection, str) or not np.iterable(selection) else list(selection)
@@ -69,7 +69,7 @@ def find_each(items: Iterable[Any], labels: Labels, n_columns: int, what: str) -
 
     The result has one position for each item, even if items repeat.
     """
-    lookup, positions = _Lookup(labels, n_columns, what), []
+    lookup, positions = Lookup(labels, n_columns, what), []
     for item in items:
         matches = lookup.find(item)
         if len(matches) > 1:
@@ -81,7 +81,7 @@ def find_each(items: Iterable[Any], labels: Labels, n_columns: int, what: str) -
     return np.array(positions, dtype=np.intp)
 
 
-class _Lookup:
+class Lookup:
     """The labels of one table, indexed so that many can be looked up quickly."""
 
     def __init__(self, labels: Labels, n_columns: int, what: str) -> None:
@@ -139,7 +139,7 @@ class _Lookup:
         forward = step is None or step > 0
         # In pandas.DataFrame(array), labels are positions too, and the two kinds of slice differ.
         counted = all(label == position for position, label in self.numbers.items())
-        if counted and isinstance(stop, Integral) and self.with_label(stop) == [stop]:
+        if counted and _is_whole(stop) and self.with_label(stop) == [stop]:
             raise ValueError(
                 f"{self.what} is a slice up to {stop}, which is both the name and the position of "
                 "a column, so it is not clear whether to include it. Give a list or a range."

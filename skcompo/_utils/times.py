@@ -36,6 +36,7 @@ _UNIT_FIRST = re.compile(
 )
 _UNIT_LEFT_OUT = re.compile(r"(\d ?(h|min|m))([0-5]\d(?![\d.:A-Za-z])| [0-5]\d$)")
 _CLOCK = re.compile(rf"(?<![\d:.])(\d+):([0-5]\d)(?::(\d\d\.?\d*))?(?![\d:])(?: ?({_UNIT}))?")
+_HALF_DAY = re.compile(r"(\d+)(:\d\d(?::\d\d)?) ?(AM|PM|am|pm)\b")
 _DAYS = re.compile(r"(?i:(?<![a-z])days?(?![a-z]))|\d ?d(?![A-Za-z])")
 _NAME_AND_NUMBER = re.compile(r"(.*?[A-Za-z].*?)([ _.]?)(-?)(?<![\d:])(\d+\.?\d*)")
 _SECOND_TIME = re.compile(rf"(?:{_TIME_WORD}|(?<![A-Za-z])[dD][ _]?)\d+")
@@ -203,6 +204,8 @@ def _find_doubt(
     alike: dict[str, list[int]] = {}
     for stem, own in by_stem.items():
         first = min(own)
+        if stem.lower() in ("d", "h") and any(each.unit for each in by_stem.get("", {}).values()):
+            return f"{show_label(labels[first])} may be a time like the others, or a marker"
         if np.isnan(times[first]):
             continue
         with_unit = [position for position, each in own.items() if each.unit]
@@ -228,6 +231,7 @@ def _take_apart(label: Any) -> _Reading | None:
         return None
     if NUMBER.fullmatch(label.strip()):
         return _Reading("", float(label))
+    label = _HALF_DAY.sub(_in_24_hours, label)
     if (clock := _CLOCK.search(label)) and not (clock[3] or clock[4] or _DAYS.search(label)):
         # It may be hours and minutes, or minutes and seconds.
         stem, number = _without([clock]), 60.0 * int(clock[1]) + int(clock[2])
@@ -246,6 +250,10 @@ def _take_apart(label: Any) -> _Reading | None:
         has_hyphen = label[: found[0].start()].endswith("-")
         return _Reading(_without(found), float(found[0][0]), None, has_hyphen, False, False)
     return None
+
+
+def _in_24_hours(clock: re.Match[str]) -> str:
+    return f"{int(clock[1]) % 12 + 12 * (clock[3].lower() == 'pm')}{clock[2]}"
 
 
 def _spell_out(label: str) -> str:
@@ -334,7 +342,10 @@ def _time_level(levels: list[NDArray[Any]], titles: Sequence[Any], *, guess: boo
     named = [k for k, title in enumerate(titles) if _is_called_time(title)]
     filled = [as_objects(each for each in level if each != "") for level in levels]
     varying = {k for k, level in enumerate(filled) if len(set(level)) > 1}
-    readable = {k for k, level in enumerate(filled) if not np.isnan(read_times(level)[1]).any()}
+    is_time = [~np.isnan(read_times(level)[1]) for level in filled]
+    readable = {k for k, own in enumerate(is_time) if own.all()}
+    # Failing that, some of the times may have names, such as "pre".
+    readable = readable or {k for k, own in enumerate(is_time) if own.mean() > 0.5}
     # Text beside a constant number may be markers at one time, or times of one numbered marker.
     for candidates in (named, varying & readable if readable or not guess else varying):
         if len(candidates) == 1:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from skcompo._utils.columns import find_columns, list_items
+from skcompo._utils.columns import Lookup, find_columns, list_items
 from skcompo._utils.labels import NUMBER, as_objects, as_times, show_label, without_commas
 from skcompo._utils.tables import column_labels
 from skcompo._utils.times import are_only_numbered, read_column_times, read_numbers_of_times
@@ -46,6 +46,8 @@ class _Columns:
         The columns, with those of each marker put in order of time.
     times : ndarray of shape (n_columns,)
         NaN for a column that is not part of a series.
+    level : int or None
+        Which level of a MultiIndex is the time.
     time_labels : ndarray of shape (n_columns,)
         The level of each label that holds the time, or else the whole label.
     numbers : ndarray of shape (n_columns,) or None
@@ -58,12 +60,14 @@ class _Columns:
         self, X: Table, names: list[Any], side: Integers | None, what: str, *, strict: bool
     ) -> None:
         self.names, self.what, self.order = names, what, np.arange(len(names))
+        self.lookup = Lookup(names, len(names), what)
         self.times, self.time_labels = np.full(len(names), np.nan), as_objects(names)
         self.numbers: Floats | None = self.times.copy()
         self.are_numbers = False
         self.markers: list[tuple[Any, ...]] = [()] * len(names)
         rest = np.setdiff1d(self.order, [] if side is None else side)
         found = read_column_times([names[k] for k in rest], X, guess=False, strict=strict)
+        self.level = None if found is None else found.level
         if found is None:
             return
         for marker, name in enumerate(found.marker_names):
@@ -86,6 +90,8 @@ class _Columns:
             is_bare = all(_is_number(each) or NUMBER.fullmatch(each.strip()) for each in bare)
             # The text "0", "1", "2" is what a file makes of a table without labels.
             is_count = found.level is None and np.array_equal(numbers, np.flatnonzero(in_series))
+            if is_count and self.lookup.numbers:  # Its times are its positions.
+                self.numbers[:] = np.nan
             self.are_numbers = is_bare and not is_count and side is not None
 
     def find(self, item: Any) -> Integers:
@@ -93,7 +99,7 @@ class _Columns:
         if _is_number(item):
             return self._find_number(item)
         try:
-            return self._by_rule([item])
+            return np.array(self.lookup.find(item))
         except ValueError:
             if isinstance(item, str) or not np.iterable(item):
                 levels = (each if isinstance(each, tuple) else () for each in self.names)
@@ -107,51 +113,52 @@ class _Columns:
         """A slice between times runs along time. A pivot puts "t120" before "t15"."""
         ends = [end for end in (selection.start, selection.stop) if end is not None]
         numbers = [end for end in ends if _is_number(end) and not self._counts_from_the_end(end)]
-        if numbers and not all(map(self._is_label, numbers)) and self._has_numbers:
-            return self._slice_by_numbers(selection, numbers)
+        if numbers and self._has_numbers:
+            # In (time, marker) columns, those of one time need not be side by side.
+            if not all(map(self._is_label, numbers)) or (self.level == 0 and self.are_numbers):
+                return self._slice_by_numbers(selection, numbers)
+            if self.level and all(number in self.time_labels.tolist() for number in numbers):
+                self._refuse_both(selection)
         if any(end in self.time_labels.tolist() and not self._is_label(end) for end in ends):
             return self._slice_of_times(selection, self.time_labels)
         if not any(map(self._is_label, ends)):
-            return self._by_rule(selection)
+            return self.lookup.find_slice(selection)
         names = [self.names[position] for position in self.order]
         return self.order[find_columns(selection, names, len(names), self.what)]
 
     def _find_number(self, number: Any) -> Integers:
         is_label = self._is_label(number)
-        if self.numbers is None and not is_label and number >= 0:
-            self._refuse_number(number)
         at_time = np.flatnonzero([] if self.numbers is None else self.numbers == number)
         is_position = _is_position(number, len(self.names) - 1)
         if not (is_label or is_position) and len(at_time):
             return at_time
         # A position is still the way to a column that has no time.
-        is_time = self.are_numbers and not is_label
+        is_time = (self.are_numbers or self.numbers is None) and not is_label
         is_time = is_time and not (is_position and np.isnan(self.times[number]))
         if is_time and len(at_time):
             return at_time
         if is_time and number >= 0:
             self._refuse_number(number)
-        by_rule = self._by_rule([number])
+        by_rule = np.array(self.lookup.find(number))
         if len(at_time) and not np.array_equal(at_time, by_rule):
             self._refuse_both(number)
         return by_rule
 
     def _slice_by_numbers(self, selection: slice, numbers: list[Any]) -> Integers:
-        if self.numbers is None:
-            self._refuse_number(numbers[0])
-        off_grid = [number for number in numbers if number not in self.numbers]
+        keys = np.full(len(self.names), np.nan) if self.numbers is None else self.numbers
+        off_grid = [number for number in numbers if number not in keys]
         if all(_is_position(number, len(self.names)) for number in numbers):
             by_position = np.arange(len(self.names))[selection]
             is_timeless = len(by_position) and np.isnan(self.times[by_position]).all()
             if is_timeless and off_grid:
-                return self._by_rule(selection)
-            if is_timeless or not self.are_numbers:
-                by_time = None if off_grid else self._slice_of_times(selection, self.numbers)
+                return self.lookup.find_slice(selection)
+            if is_timeless or not (self.are_numbers or self.numbers is None):
+                by_time = None if off_grid else self._slice_of_times(selection, keys)
                 if by_time is None or not np.array_equal(by_time, by_position):
                     self._refuse_both(selection)
         if off_grid:
             self._refuse_number(off_grid[0])
-        return self._slice_of_times(selection, self.numbers)
+        return self._slice_of_times(selection, keys)
 
     def _slice_of_times(self, selection: slice, keys: Any) -> Integers:
         """The columns of every marker from one time to another, which ``keys`` call by name."""
@@ -180,11 +187,7 @@ class _Columns:
         return isinstance(end, Integral) and end < np.nanmin(np.append(numbers, 0))
 
     def _is_label(self, item: Any) -> bool:
-        firsts = [name[0] for name in self.names if isinstance(name, tuple)]
-        return item in self.names or item in firsts
-
-    def _by_rule(self, selection: Any) -> Integers:
-        return find_columns(selection, self.names, len(self.names), self.what)
+        return bool(self.lookup.with_label(item))
 
     def _refuse_number(self, number: Any) -> NoReturn:
         labels = list(dict.fromkeys(self.time_labels[self.order[~np.isnan(self.times)]]))

@@ -19,7 +19,7 @@ FORMS = {
 
 
 def find(selection, labels):
-    table = pd.DataFrame(columns=pd.Index(labels))
+    table = pd.DataFrame(columns=pd.Index(labels) if isinstance(labels, list) else labels)
     return find_responses(selection, table, np.empty(0, dtype=int), "first").tolist()
 
 
@@ -62,6 +62,12 @@ def test_a_time_is_never_taken_for_a_position(form, selection, times):
         (["0", "10", "15", "5"], slice(10, 0, -1), [0, 3, 1]),
         ([("a", "t0"), ("a", "t10"), ("a", "t5")], slice("t0", "t5"), [0, 2]),
         ([("a", "t0"), ("a", "t10"), ("a", "t5")], slice(("a", "t0"), ("a", "t5")), [0, 2]),
+        ([pair[::-1] for pair in PAIRS], slice(0, 5), [0, 1, 13, 14]),
+        ([(marker, time) for marker in "ab" for time in ("pre", "0", "5")], 5, [2, 5]),
+        ([0, 1, 2], slice(1, 3), [1, 2]),
+        (["0h", "1 day", "area"], 2, [2]),
+        (["0h", "1 day", "area"], slice(2, None), [2]),
+        (pd.to_timedelta([0, 1, 2], "h"), slice(np.timedelta64(1, "h")), [0, 1]),
         (PAIRS, -1, [25]),
         (PAIRS, slice(55, -1), [11, 24]),
         (PAIRS, slice(-2, None), [24, 25]),
@@ -86,6 +92,8 @@ def test_other_selections(labels, selection, expected):
         ([15, 20, 25], 1),
         ([-10, -5, 0, 5], slice(-3, 5)),
         (PAIRS, 3),
+        (pd.MultiIndex.from_product([[1, 2], [0, 1, 2]], names=["dye", "time"]), 1),
+        (pd.MultiIndex.from_product([[1, 2], [0, 1, 2]], names=["dye", "time"]), slice(1, 2)),
         (["0", "1", "2"], slice(0, 2)),
         (["0h", "1h", "day 1"], 1),
         (["15", "30", "1h"], slice("15", "30")),

@@ -217,7 +217,7 @@ def _learn_layout(
             "X has the shape (cells, times, markers), which leaves no column for side_variables. "
             "Pass a table with (marker, time) columns, and add the side variables to it."
         )
-    side = find_responses(side_variables, X, None, "side_variables")
+    side = find_columns(side_variables, names, n_columns, "side_variables")
     if len(side) == n_columns > 0:
         raise ValueError("Every column of X is a side variable. Leave at least one as a response.")
     responses = np.setdiff1d(np.arange(n_columns), side)

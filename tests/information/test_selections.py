@@ -33,26 +33,31 @@ def at(*times):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_markers_and_times_select_in_every_form(form):
+def test_a_marker_selects_all_its_times(form):
     assert chosen("ERK", form) == set(PAIRS[:13])
     assert chosen(["AKT", "ERK"], form) == set(PAIRS)
+    with pytest.raises(ValueError, match="first holds 'p38'"):
+        chosen("p38", form)
+
+
+@pytest.mark.parametrize("form", ["marker, time", "time, marker", "marker, text"])
+def test_among_bare_times_a_number_is_a_time(form):
     assert chosen(slice(20, 60), form) == at(*range(20, 61))
-    assert chosen(slice(0.0, 15.0), form) == at(0, 5, 10, 15)
+    assert chosen(slice(0, 15), form) == at(0, 5, 10, 15)
     assert chosen(slice(50, None), form) == at(50, 55, 60)
-    assert chosen([10.0, 45], form) == at(10, 45)
-    for selection in (slice(0, 12), slice(18, 62), "p38"):
-        with pytest.raises(ValueError, match="first holds"):
+    assert chosen([10, 45.0], form) == at(10, 45)
+    for selection in (slice(0, 12), slice(18, 62), 3):
+        with pytest.raises(ValueError, match="none of the times"):
             chosen(selection, form)
 
 
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(("selection", "times"), [(10, [10]), (slice(0, 10), [0, 5, 10])])
-def test_a_time_is_never_taken_for_a_position(form, selection, times):
-    if form in ("marker, time", "time, marker", "marker, text"):
-        assert chosen(selection, form) == at(*times)
-    else:
-        with pytest.raises(ValueError, match="could mean times or other columns"):
-            chosen(selection, form)
+@pytest.mark.parametrize("form", ["marker, t", "flat", "brackets"])
+def test_among_text_times_a_number_is_a_position(form):
+    labels = [FORMS[form](*pair) for pair in PAIRS]
+    assert find(10, labels) == [10]
+    assert find(slice(0, 5), labels) == [0, 1, 2, 3, 4]
+    with pytest.raises(ValueError, match="beyond the last position"):
+        find(slice(20, 60), labels)
 
 
 @pytest.mark.parametrize(
@@ -71,8 +76,9 @@ def test_a_time_is_never_taken_for_a_position(form, selection, times):
         (PAIRS, -1, [25]),
         (PAIRS, slice(55, -1), [11, 24]),
         (PAIRS, slice(-2, None), [24, 25]),
-        ([*PAIRS, ("area", "")], 26, [26]),
-        ([*PAIRS, ("area", "")], slice(26, None), [26]),
+        ([*PAIRS, ("area", "")], "area", [26]),
+        (["0", "1", "2"], slice(0, 2), [0, 1]),
+        (["0h", "1h", "day 1"], 1, [1]),
         (["t0", "t5", "t10"], [0, 2], [0, 2]),
         (["x0", "x1", "x2"], slice(0, 2), [0, 1]),
         (["CD1d", "CD4", "CD8"], slice(0, 2), [0, 1]),
@@ -94,8 +100,6 @@ def test_other_selections(labels, selection, expected):
         (PAIRS, 3),
         (pd.MultiIndex.from_product([[1, 2], [0, 1, 2]], names=["dye", "time"]), 1),
         (pd.MultiIndex.from_product([[1, 2], [0, 1, 2]], names=["dye", "time"]), slice(1, 2)),
-        (["0", "1", "2"], slice(0, 2)),
-        (["0h", "1h", "day 1"], 1),
         (["15", "30", "1h"], slice("15", "30")),
     ],
 )
@@ -115,7 +119,3 @@ def test_late_against_early_with_two_markers():
     )
     assert found == expected
     assert found.value > 0.5
-    with pytest.raises(ValueError, match="side_variables holds 0, which could mean times"):
-        ChannelCapacity(side_variables=0).fit(table, y)
-    baseline = ChannelCapacity(side_variables=0.0).fit(table, y).estimator_._layout.side
-    assert baseline.tolist() == [0, 13]

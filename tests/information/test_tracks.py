@@ -88,7 +88,5 @@ def test_a_slice_of_text_times_runs_along_time():
     )
     assert found.second.capacity.value < 0.1 < 0.9 < found.first.capacity.value
     assert found.capacity_difference.value == pytest.approx(expected.capacity_difference.value)
-    with pytest.raises(ValueError, match=r"could mean times .* X\.columns\[positions\]"):
-        compare_responses(SLEMI, pivoted, Y, slice(0, 2), "t0", n_resamples=2)
-    by_position = compare_responses(SLEMI, pivoted, Y, pivoted.columns[:2], "t0", n_resamples=2)
+    by_position = compare_responses(SLEMI, pivoted, Y, slice(0, 2), "t0", n_resamples=2)
     assert by_position.first.capacity.value > 0.9

@@ -128,6 +128,14 @@ class Density:
         peak = self._landscape.central_peak
         return self._unsorted(partition.by_propagation(peak)) if peak else None
 
+    def rough_integral(self) -> Integral:
+        """A cheap integral over all the peaks, from one batch of importance sampling."""
+        if self.known_integral is not None or self._landscape.has_one_peak:
+            return self.integral
+        return self._unsorted(
+            partition.by_importance(self._landscape.mixture, np.inf, 0, self.seed)[0]
+        )
+
     def weighted_draws(self, n_chains: int) -> tuple[Floats, Floats, float]:
         """Reproducible draws for taking means: by importance sampling, or else from chains.
 

@@ -20,7 +20,7 @@ from scipy.sparse.csgraph import connected_components
 
 from skcompo._density.family.linalg import cholesky, invert_factored
 from skcompo._utils.jit import REORDERED, kernel
-from skcompo._utils.typing import Floats, Integers
+from skcompo._utils.typing import Booleans, Floats, Integers
 
 _MOST_PASSES = 1000
 
@@ -57,8 +57,7 @@ def solve_lasso(
     n_parts = len(correlation)
     precision, covariance, converged = np.eye(n_parts), np.eye(n_parts), True
     # Parts are connected in the solution exactly if a chain of pairs above the penalty joins them.
-    above = sparse.csr_array(np.abs(correlation) > penalties)
-    component = connected_components(above, connection="strong")[1]
+    component = _components(np.abs(correlation) > penalties)
     for label in np.flatnonzero(np.bincount(component) > 1):
         parts = order[component[order] == label]
         pairs = parts[:, None] * n_parts + parts
@@ -70,6 +69,16 @@ def solve_lasso(
         covariance.put(pairs, solution.covariance)
         converged &= solution.converged
     return LassoSolution(precision, covariance, converged)
+
+
+def _components(is_pair: Booleans) -> Integers:
+    """Each part's connected component, given a symmetric matrix of which pairs are joined."""
+    # Built in the form that SciPy needs, since converting would take longer than a small lasso.
+    rows, columns = np.divmod(np.flatnonzero(is_pair), len(is_pair))
+    starts = np.searchsorted(rows, np.arange(len(is_pair) + 1))
+    arrays = np.ones(len(rows)), columns.astype(np.int32), starts.astype(np.int32)
+    graph = sparse.csr_array(arrays, shape=is_pair.shape)
+    return np.asarray(connected_components(graph, connection="strong")[1])
 
 
 def _solve_component(

@@ -15,15 +15,18 @@ def reproduces(density: Density, data: Scatter) -> bool:
 
     The cheap checks come first, so that a density that is far off is never integrated.
     """
-    return looks_plausible(density, data) and _misfit(density.integral, data) <= 1
+    if not looks_plausible(density, data):
+        return False
+    if not density.concave and not _is_near(density.rough_integral(), data):
+        return False
+    return _misfit(density.integral, data) <= 1
 
 
 def looks_plausible(density: Density, data: Scatter) -> bool:
     """Cheap checks, which are False only if the density is far off. The fit may be unfinished."""
     if density.concave:
         quick = density.central_integral()
-        # Propagation's moments are rough, so allow 2 to 6 tolerances, by its own error.
-        return quick is not None and _misfit(quick, data) <= 2 + min(30 * quick.error, 4)
+        return quick is not None and _is_near(quick, data)
     exponent, n_parts = density.exponent, len(data.mean)
     mean_exponent = exponent(data.mean) - np.vdot(exponent.stiffness, data.covariance) / 2
     # The mass lies away from the data if the exponent on an edge or corner of the simplex exceeds
@@ -34,6 +37,11 @@ def looks_plausible(density: Density, data: Scatter) -> bool:
     kept = np.arange(n_parts) != data.sd.argmax()
     entropy = np.linalg.slogdet(2 * np.pi * np.e * data.covariance[kept][:, kept])[1] / 2
     return bool(density.boundary_mass() <= mean_exponent + entropy + 1)
+
+
+def _is_near(rough: Integral, data: Scatter) -> bool:
+    """Rough moments are allowed 2 to 6 tolerances, by the error of their integral."""
+    return _misfit(rough, data) <= 2 + min(30 * rough.error, 4)
 
 
 def _misfit(moments: Integral, data: Scatter) -> float:

@@ -138,7 +138,7 @@ class _Tracks:
         if not is_time and _is_number(item) and any(map(_is_number, self.time_of)):
             counts_from_the_end = item < min(np.nanmin(self.times), 0)
             if not counts_from_the_end:
-                self._refuse(item, "is none of the times of X. Give one of them")
+                self._refuse(item, "is no column of X and none of its times. Give a time")
         return bool(is_time)
 
     def _refuse(self, item: Any, problem: str) -> NoReturn:

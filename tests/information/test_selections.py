@@ -47,7 +47,7 @@ def test_among_bare_times_a_number_is_a_time(form):
     assert chosen(slice(50, None), form) == at(50, 55, 60)
     assert chosen([10, 45.0], form) == at(10, 45)
     for selection in (slice(0, 12), slice(18, 62), 3):
-        with pytest.raises(ValueError, match="none of the times"):
+        with pytest.raises(ValueError, match="none of its times"):
             chosen(selection, form)
 
 

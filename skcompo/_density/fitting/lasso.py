@@ -100,7 +100,7 @@ def _solve_component(
         covariance = correlation - pairs / np.max(np.abs(pairs) / penalties)
         regressions = np.zeros_like(correlation)
     while max_iter > 0:
-        n_sweeps, change = _sweep(correlation, penalties, covariance, regressions, tol, max_iter)
+        n_sweeps, change = _descend(correlation, penalties, covariance, regressions, tol, max_iter)
         diagonal = 1 / (1 - np.vecdot(regressions, covariance))
         precision = regressions * (-diagonal[:, None] / 2)
         precision = precision + precision.T + np.diag(diagonal)
@@ -111,8 +111,7 @@ def _solve_component(
     return LassoSolution(np.eye(len(correlation)), np.eye(len(correlation)), False)
 
 
-@kernel(REORDERED)
-def _sweep(
+def _descend(
     correlation: Floats,
     penalties: Floats,
     covariance: Floats,
@@ -122,42 +121,55 @@ def _sweep(
 ) -> tuple[int, float]:
     """Block coordinate descent, in place. Returns the number of sweeps and the last one's change.
 
-    Row i of ``regressions`` solves a lasso of part i on the others, with ``covariance`` as its
-    Gram matrix. Its fitted covariances then become row and column i of ``covariance``.
+    This loop is in Python so that Ctrl-C is heard between sweeps.
     """
-    size = len(correlation)
-    fitted, change = np.empty(size), 0.1
+    change = 0.1
     for n_sweeps in range(1, max_iter + 1):
         # A regression need not be solved much more finely than the sweeps have converged.
-        goal, change = 0.1 * min(change, 0.1), 0.0
-        for i in range(size):
-            for k in range(size):
-                fitted[k] = 0.0
-            for j in range(size):
-                if regressions[i, j] != 0:
-                    _add_row(fitted, regressions[i, j], covariance, j)
-            for _ in range(_MOST_PASSES):
-                largest_step = 0.0
-                for j in range(size):
-                    old, residual = regressions[i, j], correlation[i, j] - fitted[j]
-                    if j == i or (old == 0 and abs(residual) <= penalties[i, j]):
-                        continue
-                    free = old + residual
-                    regressions[i, j] = free - min(max(free, -penalties[i, j]), penalties[i, j])
-                    largest_step = max(largest_step, abs(regressions[i, j] - old))
-                    _add_row(fitted, regressions[i, j] - old, covariance, j)
-                unexplained = 1.0
-                for k in range(size):
-                    unexplained -= regressions[i, k] * fitted[k]
-                if largest_step <= goal * unexplained:
-                    break
-            fitted[i] = 1.0
-            for k in range(size):
-                change = max(change, abs(fitted[k] - covariance[i, k]))
-                covariance[i, k] = covariance[k, i] = fitted[k]
+        change = _sweep(correlation, penalties, covariance, regressions, 0.1 * min(change, 0.1))
         if change <= tol:
             return n_sweeps, change
     return max_iter, change
+
+
+@kernel(REORDERED)
+def _sweep(
+    correlation: Floats, penalties: Floats, covariance: Floats, regressions: Floats, goal: float
+) -> float:
+    """Update each part once, in place, and return the largest change of a correlation.
+
+    Row i of ``regressions`` solves a lasso of part i on the others, with ``covariance`` as its
+    Gram matrix, to within ``goal``. Its fitted covariances then become row and column i of
+    ``covariance``.
+    """
+    size = len(correlation)
+    fitted, change = np.empty(size), 0.0
+    for i in range(size):
+        for k in range(size):
+            fitted[k] = 0.0
+        for j in range(size):
+            if regressions[i, j] != 0:
+                _add_row(fitted, regressions[i, j], covariance, j)
+        for _ in range(_MOST_PASSES):
+            largest_step = 0.0
+            for j in range(size):
+                old, residual = regressions[i, j], correlation[i, j] - fitted[j]
+                if j == i or (old == 0 and abs(residual) <= penalties[i, j]):
+                    continue
+                free = old + residual
+                regressions[i, j] = free - min(max(free, -penalties[i, j]), penalties[i, j])
+                largest_step = max(largest_step, abs(regressions[i, j] - old))
+                _add_row(fitted, regressions[i, j] - old, covariance, j)
+            unexplained = 1.0
+            for k in range(size):
+                unexplained -= regressions[i, k] * fitted[k]
+            if largest_step <= goal * unexplained:
+                break
+        fitted[i] = 1.0
+        for k in range(size):
+            change = max(change, abs(fitted[k] - covariance[i, k]))
+            covariance[i, k] = covariance[k, i] = fitted[k]
+    return change
 
 
 @kernel(forceinline=True)

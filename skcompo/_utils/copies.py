@@ -51,8 +51,7 @@ def find_copies(
         False for the first occurrence of a row, and for rows that may well tie by chance.
     """
     is_copy = np.zeros(len(values), dtype=bool)
-    one_column = np.sort(values[:, values.shape[1] // 2])
-    if np.all(one_column[1:] > one_column[:-1]):
+    if _surely_differ(values):
         return is_copy
     _, first, row_of, counts = np.unique(
         _hash_rows(values), return_index=True, return_inverse=True, return_counts=True
@@ -120,6 +119,9 @@ def _stretches(tracks: Floats) -> Iterator[Floats]:
 
 def _find_shared(stretch: Floats, conditions: Integers) -> Integers:
     """Pairs of rows, of shape (2, n_pairs), in which this stretch is equal beyond chance."""
+    no_pairs = np.empty((2, 0), dtype=np.intp)
+    if _surely_differ(stretch):
+        return no_pairs
     # Frames of a smooth track tie together by chance, but its steps do not. Single precision makes
     # equal steps between rounded values equal numbers.
     with np.errstate(invalid="ignore", over="ignore"):
@@ -132,7 +134,7 @@ def _find_shared(stretch: Floats, conditions: Integers) -> Integers:
         not is_copy.any()
         or _EVIDENCE_PER_CROSSING * _count_near_misses(stretch[rows]) > is_copy.sum()
     ):
-        return np.empty((2, 0), dtype=np.intp)
+        return no_pairs
     _, first, row_of = np.unique(_hash_rows(steps), return_index=True, return_inverse=True)
     return np.stack([rows[is_copy], rows[first[row_of[is_copy]]]])
 
@@ -144,6 +146,15 @@ def _count_near_misses(stretch: Floats) -> int:
     """
     others = np.delete(stretch, stretch.shape[1] // 2, axis=1)
     return len(np.unique(_hash_rows(stretch))) - len(np.unique(_hash_rows(others)))
+
+
+def _surely_differ(values: Floats) -> bool:
+    """A quick proof that no two rows are equal, from three columns. It serves most tables."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        keys = np.sort(
+            values[:, 0] + np.e * values[:, values.shape[1] // 2] + np.pi * values[:, -1]
+        )
+    return bool(np.all(keys[1:] > keys[:-1]))
 
 
 def _hash_rows(values: Floats) -> NDArray[np.uint64]:
